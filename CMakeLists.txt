@@ -1,0 +1,108 @@
+cmake_minimum_required(VERSION 3.20)
+project(rnvcc VERSION 0.1.0 DESCRIPTION "A remote CUDA compile service" LANGUAGES C)
+
+option(RNVCC_FARM "Build the server and the worker too" ON)
+option(RNVCC_WERROR "Treat warnings as errors" OFF)
+option(RNVCC_TESTS "Build the unit tests, which need cmocka" OFF)
+set(RNVCC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+include(GNUInstallDirs)
+
+add_compile_definitions(_GNU_SOURCE RNVCC_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral
+  -Wno-missing-field-initializers $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
+  $<$<BOOL:${RNVCC_WERROR}>:-Werror>)
+include_directories(common)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(NET REQUIRED IMPORTED_TARGET libcurl>=7.77 libzstd libcrypto>=3 jansson)
+
+# Every shared library costs each compile call time at its start, so the wrapper takes these three
+# from their archives where the system has them.
+foreach(library crypto xxhash inih)
+  find_library(FAST_${library} NAMES lib${library}.a ${library} REQUIRED)
+endforeach()
+
+# These two are loaded into other people's programs, so they get no sanitizer.
+add_library(preload_stub MODULE common/graph/preload_stub.c)
+add_library(preload_client MODULE common/observe/preload_client.c)
+target_compile_options(preload_stub PRIVATE -fno-stack-protector)
+target_compile_options(preload_client PRIVATE -fno-delete-null-pointer-checks
+  $<$<C_COMPILER_ID:GNU>:-Wno-nonnull-compare>)
+target_link_libraries(preload_client PRIVATE ${CMAKE_DL_LIBS})
+
+if(RNVCC_SANITIZE)
+  add_compile_options(-g -fsanitize=${RNVCC_SANITIZE} -fno-sanitize-recover=all)
+  string(REPLACE "fuzzer-no-link," "" runtimes ${RNVCC_SANITIZE})
+  add_link_options(-fsanitize=${runtimes})
+endif()
+add_compile_options(-fstack-protector-strong)
+add_link_options(LINKER:-z,relro LINKER:--as-needed)
+
+# Makes FILE, built by TARGET if one is given, known to SOURCE as the macro NAME for EMBED.
+function(embed source name file)
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${name}="${file}")
+  set_property(SOURCE ${source} APPEND PROPERTY OBJECT_DEPENDS ${file})
+endfunction()
+
+function(sources_in variable)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER found EXCLUDE REGEX "/(preload_[a-z]+|main)\\.c$")
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+sources_in(sources common/base common/graph common/observe)
+add_library(core STATIC ${sources})
+add_dependencies(core preload_stub preload_client)
+embed(common/graph/workspace.c PRELOAD_STUB_PATH ${PROJECT_BINARY_DIR}/libpreload_stub.so)
+embed(common/observe/observe.c PRELOAD_CLIENT_PATH ${PROJECT_BINARY_DIR}/libpreload_client.so)
+target_link_libraries(core PUBLIC ${FAST_xxhash} Threads::Threads)
+
+sources_in(sources common/net)
+add_library(net STATIC ${sources})
+target_link_libraries(net PUBLIC core PkgConfig::NET)
+
+sources_in(sources client/home client/plan client/wrapper)
+add_library(client STATIC ${sources})
+target_include_directories(client PUBLIC client)
+target_link_libraries(client PUBLIC core ${FAST_inih})
+
+add_executable(rnvcc client/wrapper/main.c)
+target_link_libraries(rnvcc client core ${FAST_crypto})
+
+sources_in(sources client/ctl)
+add_library(ctl STATIC ${sources})
+target_link_libraries(ctl PUBLIC client net)
+add_executable(rnvcc-ctl client/ctl/main.c)
+target_link_libraries(rnvcc-ctl ctl)
+install(TARGETS rnvcc rnvcc-ctl COMPONENT client)
+
+if(RNVCC_FARM)
+  pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET libmicrohttpd sqlite3)
+  sources_in(sources server)
+  add_library(server STATIC ${sources})
+  target_include_directories(server PUBLIC server)
+  target_link_libraries(server PUBLIC net PkgConfig::SERVER)
+  add_executable(rnvcc-server server/main.c)
+  target_link_libraries(rnvcc-server server)
+  install(TARGETS rnvcc-server COMPONENT server)
+
+  sources_in(sources worker)
+  add_executable(rnvcc-worker worker/main.c ${sources})
+  target_link_libraries(rnvcc-worker net ${CMAKE_DL_LIBS})
+  install(TARGETS rnvcc-worker COMPONENT worker)
+endif()
+
+if(RNVCC_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,125 @@
+#include "base/clock.h"
+#include "ctl/agent.h"
+#include "ctl/command.h"
+#include "graph/graph.h"
+#include "net/pack.h"
+
+enum { MOST_ROUNDS = 6, MOST_RECONNECTS = 3, RECONNECT_MS = 250 };
+
+static bool post(struct agent_call *call, const char *path, struct span request, struct buf *reply, struct err *err)
+{
+    const struct uploader *uploader = &call->uploader;
+    struct exchange exchange = { path, request, uploader->cancel_socket, uploader->traffic, .reply = reply };
+    return farm_exchange(uploader->farm, &exchange, err);
+}
+
+/* What the reader has passed goes to the wrapper; the pack after it goes into the cache. */
+static bool hand_over(struct agent_call *call, const char *start, struct wire *in, struct err *err)
+{
+    buf_add(call->out, start, (size_t)(in->rest.at - start));
+    return pack_unpack(in, &call->uploader.cache, NULL, err);
+}
+
+static bool find_records(struct agent_call *call, struct err *err)
+{
+    BUF(reply);
+    if (!post(call, "/v1/records/find", call->in.rest, &reply, err))
+        return false;
+    struct wire in = { buf_span(&reply), false };
+    get_number(&in);
+    get_digests(&in, call->arena);
+    return hand_over(call, reply.at, &in, err);
+}
+
+static bool fetch(struct agent_call *call, struct err *err)
+{
+    BUF(reply);
+    return post(call, "/v1/blobs/get", call->in.rest, &reply, err) &&
+           hand_over(call, reply.at, &(struct wire){ buf_span(&reply), false }, err);
+}
+
+/* A server may ask only for what the job names, not for whatever else is in the cache. */
+static bool keep_offered(const struct map *files, const struct digests *named, struct digests *asked, struct err *err)
+{
+    EACH (id, asked)
+        if (!map_get(files, digest_span(id)) && !digests_has(named, id))
+            return err_set(err, ERR_INVALID, "the farm asks for a file that is no part of the job");
+    return true;
+}
+
+static bool read_job_reply(struct agent_call *call, struct span job, struct span reply, struct digests *asked, struct err *err)
+{
+    struct wire request = { job, false }, in = { reply, false };
+    struct graph graph;
+    struct outcome outcome;
+    enum job_reply kind = get_below(&in, JOB_REPLIES);
+    if (kind == JOB_NEEDS_BLOBS) {
+        *asked = get_digests(&in, call->arena);
+        return err_set(err, ERR_MISSING, "the farm keeps losing the job's files; is its cache too small?");
+    }
+    if (kind == JOB_FAILED) {
+        get_err(&in, err);
+        return err->code ? false : err_set(err, ERR_INVALID, "the farm's answer is malformed");
+    }
+    const char *start = in.rest.at;
+    get_text(&request);
+    graph_decode(&request, call->arena, &graph);
+    outcome_decode(&in, &graph, call->arena, &outcome);
+    call->out->n = 0;
+    return hand_over(call, start, &in, err);
+}
+
+/* Finished stages are hits, so a job that was cut off is simply sent again. */
+static bool run_job(struct agent_call *call, struct err *err)
+{
+    BUF(reply);
+    struct map files = { 0 };
+    struct span job = get_bytes(&call->in);
+    struct digests named = get_digests(&call->in, call->arena), asked = named;
+    while (call->in.rest.n) {
+        struct digest id = get_digest(&call->in);
+        map_put(call->arena, &files, span_copy(call->arena, digest_span(&id)), get_text(&call->in));
+    }
+    call->uploader.files = &files;
+    for (int rounds = 1, reconnects = 0;;) {
+        uint64_t received = call->uploader.traffic->received;
+        if (keep_offered(&files, &named, &asked, err) && upload(&call->uploader, &asked, err) &&
+            post(call, "/v1/jobs", job, &reply, err) && read_job_reply(call, job, buf_span(&reply), &asked, err))
+            return true;
+        bool was_cut_off = err->code == ERR_UNREACHABLE && (call->insist || received != call->uploader.traffic->received);
+        if (was_cut_off ? ++reconnects > MOST_RECONNECTS : err->code != ERR_MISSING || ++rounds > MOST_ROUNDS)
+            return false;
+        if (was_cut_off)
+            clock_sleep_ms((int64_t)RECONNECT_MS << reconnects);
+    }
+}
+
+static bool add_record(struct agent_call *call, struct err *err)
+{
+    struct span names = { call->in.rest.at, 2 * sizeof(struct digest) };
+    get_digest(&call->in);
+    get_digest(&call->in);
+    struct digests blobs = get_digests(&call->in, call->arena);
+    /* The wrapper need not wait for this. */
+    call->uploader.cancel_socket = 0;
+    return wire_end(&call->in, "the request", err) && upload(&call->uploader, &blobs, err) &&
+           post(call, "/v1/records/add", names, NULL, err);
+}
+
+static bool list_gpus(struct agent_call *call, struct err *err)
+{
+    struct strs archs = { 0 };
+    if (!command_list_archs(call->uploader.farm, call->arena, &archs, err))
+        return false;
+    put_texts(call->out, &archs);
+    return true;
+}
+
+bool agent_handle(enum agent_request kind, struct agent_call *call, struct err *err)
+{
+    static bool (*const handlers[AGENT_REQUESTS])(struct agent_call *, struct err *) = {
+        [AGENT_FIND_RECORDS] = find_records, [AGENT_FETCH] = fetch,         [AGENT_RUN_JOB] = run_job,
+        [AGENT_ADD_RECORD] = add_record,     [AGENT_LIST_GPUS] = list_gpus,
+    };
+    return handlers[kind](call, err);
+}

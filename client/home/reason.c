@@ -1,0 +1,25 @@
+#include "home/reason.h"
+
+const struct reason_info reason_table[REASONS] = {
+    [REASON_NONE] = { "", "" },
+    [REASON_LINK_ONLY] = { "link-only", "the call only links" },
+    [REASON_NO_CUDA_INPUT] = { "no-cuda-input", "no input is CUDA or PTX" },
+    [REASON_QUERY] = { "query", "the call asks nvcc a question" },
+    [REASON_PREPROCESS_ONLY] = { "preprocess-only", "the call only preprocesses" },
+    [REASON_UNSUPPORTED_OPTION] = { "unsupported-option", "an option needs nvcc itself" },
+    [REASON_REFUSED_BY_NVCC] = { "refused-by-nvcc", "nvcc refuses the arguments" },
+    [REASON_UNKNOWN_PLAN] = { "unknown-plan", "nvcc's plan has a step that rnvcc cannot explain" },
+    [REASON_SPECIAL_FILE] = { "special-file", "an input or output is no ordinary file" },
+    [REASON_LOCAL_FAULT] = { "local-fault", "rnvcc cannot work on this machine" },
+    [REASON_NO_FARM] = { "no-farm", "no farm is set up" },
+    [REASON_FARM_DOWN] = { "farm-down", "the farm does not answer" },
+    [REASON_FARM_REFUSED] = { "farm-refused", "the farm and this client do not accept each other" },
+    [REASON_FARM_BUSY] = { "farm-busy", "the farm is full" },
+    [REASON_NO_WORKER] = { "no-worker", "no worker can run the stages" },
+    [REASON_FARM_FAULT] = { "farm-fault", "the farm could not finish a stage" },
+    [REASON_PREPROCESSOR_ERROR] = { "preprocessor-error", "preprocessing failed" },
+    [REASON_HOST_FLAG] = { "host-flag", "a host flag ties the host compile to this machine" },
+    [REASON_UNNAMED_FILE] = { "unnamed-file", "a tool uses a file that the plan does not name" },
+    [REASON_OPAQUE_TOOL] = { "opaque-tool", "a tool cannot be sent to a worker" },
+    [REASON_LOCALE] = { "locale", "the host compiler's messages need this machine's locale" },
+};

@@ -1,0 +1,36 @@
+/* settings.h: where a user's state lives, and what they have set (docs/settings.md). */
+#pragma once
+#include "base/err.h"
+#include "base/text.h"
+
+enum setting { SET_FALLBACK, SET_BASE_DIR, SET_CACHE_SIZE, SET_NVCC, SET_NATIVE, SET_VERIFY, SET_LOCAL_JOBS, SETTINGS };
+
+struct setting_info {
+    const char *key, *variable, *initial, *accepts;
+    bool (*is_valid)(const char *value);
+};
+extern const struct setting_info setting_table[SETTINGS];
+
+struct settings {
+    const char *config_dir, *cache_dir, *state_dir, *run_dir;
+    const char *values[SETTINGS];
+    const char *sources[SETTINGS]; /* a variable's name, the file's path, or "default" */
+};
+
+/* Only finds the folders, which need not exist. */
+void settings_locate(struct settings *settings, struct arena *arena);
+/* The environment wins over the file. */
+bool settings_load(struct settings *settings, struct arena *arena, struct err *err);
+/* An error names the nearest known key, or what the key accepts. */
+bool setting_check(const char *key, const char *value, enum setting *setting, struct err *err);
+/* NULL if the setting is empty. */
+const char *setting_text(const struct settings *settings, enum setting setting);
+uint64_t setting_number(const struct settings *settings, enum setting setting);
+bool setting_is_on(const struct settings *settings, enum setting setting);
+
+const char *settings_file(const struct settings *settings, struct arena *arena);
+const char *settings_login_file(const struct settings *settings, struct arena *arena);
+/* The join string from RNVCC_JOIN or from the last login; NULL if there is none. */
+const char *settings_join_text(const struct settings *settings, struct arena *arena);
+struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena, struct err *err);
+#define CACHE_OWNER "own"

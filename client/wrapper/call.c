@@ -1,0 +1,103 @@
+#include "wrapper/call.h"
+#include "base/env.h"
+#include "wrapper/interrupt.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+bool call_note_reason(struct call *call, enum reason reason, const char *detail)
+{
+    if (!call->entry.reason) {
+        call->entry.reason = reason;
+        call->entry.detail = detail ? arena_strdup(call->arena, detail) : NULL;
+    }
+    return false;
+}
+
+void call_offer_file(struct call *call, const struct digest *id, const char *path)
+{
+    if (map_get(&call->files, digest_span(id)))
+        return;
+    map_put(call->arena, &call->files, span_copy(call->arena, digest_span(id)),
+            path_join(call->arena, call->site.dir, path));
+    *LIST_ADD(call->arena, &call->file_ids) = *id;
+}
+
+struct strs call_share_words(const struct call *call, const struct strs *words)
+{
+    struct strs shared = { 0 };
+    EACH (word, words)
+        strs_add(call->arena, &shared,
+                 args_is_definition(word == words->at ? "" : word[-1], *word)
+                     ? *word : site_share(&call->site, call->arena, *word));
+    return shared;
+}
+
+struct strs call_nvcc_command(const struct call *call, struct strs *env)
+{
+    struct strs argv = { 0 };
+    strs_add(call->arena, &argv, call->nvcc.name);
+    strs_add_all(call->arena, &argv, call->args.for_plan.at);
+    *env = env_current(call->arena);
+    if (call->args.plan_has_all) {
+        env_set(call->arena, env, "NVCC_PREPEND_FLAGS", NULL);
+        env_set(call->arena, env, "NVCC_APPEND_FLAGS", NULL);
+    }
+    return argv;
+}
+
+const char *call_logical_dir(const struct call *call)
+{
+    const char *dir = env_value("PWD"), *real = call->site.dir;
+    if (!dir || *dir != '/' || text_is(dir, real) || !text_is(path_real(call->arena, dir), real))
+        return NULL;
+    return text_is(site_share(&call->site, call->arena, dir), site_share(&call->site, call->arena, real)) ? NULL : dir;
+}
+
+struct strs call_display_env(const struct call *call)
+{
+    struct strs env = { 0 };
+    struct winsize size;
+    for (const char *const *name = STRS("GCC_COLORS", "EDG_COLORS", "NOCOLOR", "GCC_URLS", "TERM_URLS"); *name; name++)
+        env_set(call->arena, &env, *name, getenv(*name));
+    if (!call->terminal)
+        return env;
+    for (const char *const *name = STRS("TERM", "COLORTERM", "NO_COLOR", "COLUMNS"); *name; name++)
+        env_set(call->arena, &env, *name, getenv(*name));
+    /* gcc cuts the lines that it quotes to the width of the terminal on its standard input. */
+    if (!getenv("COLUMNS") && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col)
+        env_set(call->arena, &env, "COLUMNS", arena_printf(call->arena, "%u", size.ws_col));
+    return env;
+}
+
+void call_say(struct call *call, int stream, struct span text)
+{
+    if (!text.n)
+        return;
+    *LIST_ADD(call->arena, &call->effects.messages) = (struct message){ stream, text };
+    fd_write(stream, site_localise(&call->site, call->arena, text));
+}
+
+static bool write_output(const char *path, struct span bytes, struct err *err)
+{
+    struct stat status;
+    interrupt_hold();
+    /* Such as /dev/null, or a link, which must stay what it is. */
+    bool in_place = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    FD(fd, in_place ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
+    bool ok = in_place ? (fd >= 0 && fd_write(fd, bytes)) || err_errno(err, "cannot write '%s'", path)
+                       : file_replace(path, bytes, 0666, err);
+    interrupt_allow();
+    return ok;
+}
+
+bool call_install(struct call *call, struct output output, struct err *err)
+{
+    VIEW(blob);
+    if (!store_view(&call->cache, &output.id, &blob, err))
+        return false;
+    *LIST_ADD(call->arena, &call->effects.outputs) = output;
+    return write_output(site_localise(&call->site, call->arena, span_of(output.path)).at,
+                        output.names_paths ? site_localise(&call->site, call->arena, blob.bytes) : blob.bytes, err);
+}

@@ -1,0 +1,12 @@
+/* execute.h: gets a call's stages run: on the farm, or here if that fails and the user allows it. */
+#pragma once
+#include "wrapper/lower.h"
+
+struct execution {
+    struct lowering lowering;
+    struct outcome outcome;
+    bool on_farm;
+};
+
+/* On failure `on_farm` tells whether that was the farm's doing. */
+bool execute(struct call *call, struct execution *execution, struct err *err);

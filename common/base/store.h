@@ -1,0 +1,46 @@
+/* store.h: blobs on disk, named by the SHA-256 of their bytes, and small entries under keys.
+ * What a store returns is whole and verified, or absent. Any number of threads and processes may
+ * share one directory. */
+#pragma once
+#include "base/digest.h"
+#include "base/file.h"
+
+struct store_root *store_root_open(struct arena *arena, const char *dir, uint64_t max_bytes,
+                                   struct err *err);
+/* If the store is over its limit, removes what was used least recently. */
+void store_root_trim(struct store_root *root);
+uint64_t store_root_size(const struct store_root *root);
+
+/* One owner's part of a root. Parts share the size limit and nothing else. */
+struct store {
+    struct store_root *root;
+    const char *owner; /* a file name */
+};
+
+/* Bytes that do not hash to `id` are refused and leave no trace. */
+bool store_put_as(const struct store *store, const struct digest *id, struct span bytes,
+                  struct err *err);
+bool store_put(const struct store *store, struct span bytes, struct digest *id, struct err *err);
+/* Counts as a use. A damaged blob is removed. */
+bool store_has(const struct store *store, const struct digest *id);
+/* Fails with ERR_MISSING. */
+bool store_view(const struct store *store, const struct digest *id, struct view *view,
+                struct err *err);
+/* Appends the blob, or fails with ERR_MISSING. */
+bool store_read(const struct store *store, const struct digest *id, struct buf *out,
+                struct err *err);
+/* Where the blob would be. The file is executable and read-only. */
+char *store_path(struct arena *arena, const struct store *store, const struct digest *id);
+
+/* `kind` is a file name. An entry that cannot be written is only a later miss. */
+void store_set(const struct store *store, const char *kind, const struct digest *key,
+               struct span value);
+/* The value lives in the arena. */
+bool store_get(const struct store *store, const char *kind, const struct digest *key,
+               struct arena *arena, struct span *value);
+
+/* An entry that names a few blobs, the latest first. */
+struct digests store_get_list(const struct store *store, const char *kind, const struct digest *key,
+                              struct arena *arena);
+void store_push_list(const struct store *store, const char *kind, const struct digest *key,
+                     const struct digest *id);

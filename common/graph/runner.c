@@ -1,0 +1,224 @@
+#include "graph/runner.h"
+#include "base/map.h"
+
+struct progress {
+    enum { WAITING, RUNNING, FOLLOWING, FINISHED, LOST } state;
+    struct stage stage; /* with the inputs filled in */
+    struct digest key, early;
+    size_t leader; /* when FOLLOWING: the node with the same key */
+    unsigned urgency;
+    const struct err *fault; /* when LOST */
+};
+
+struct runner {
+    struct arena *arena;
+    const struct graph *graph;
+    const struct store *store;
+    runner_start *start;
+    void *context;
+    struct progress *nodes;
+    struct map by_key;
+    struct outcome outcome;
+};
+
+/* Rough shares of a compile's time, to start long chains first. */
+static const unsigned tool_weight[TOOLS] = {
+    [TOOL_CUDAFE] = 3, [TOOL_CICC] = 6, [TOOL_PTXAS] = 3, [TOOL_HOST] = 4, [TOOL_FATBINARY] = 1
+};
+
+void event_encode(const struct event *event, struct buf *out)
+{
+    put_number(out, event->kind);
+    if (event->kind == EVENT_EARLY)
+        put_digest(out, &event->early);
+    else if (event->kind == EVENT_RESULT)
+        result_encode(&event->result, out);
+    else
+        put_err(out, &event->fault);
+}
+
+void event_decode(struct wire *in, struct arena *arena, struct event *event)
+{
+    event->kind = get_below(in, EVENT_FAULT + 1);
+    if (event->kind == EVENT_EARLY)
+        event->early = get_digest(in);
+    else if (event->kind == EVENT_RESULT)
+        result_decode(in, arena, &event->result);
+    else
+        get_err(in, &event->fault);
+}
+
+static void raise_urgency(struct progress *node, unsigned at_least)
+{
+    node->urgency = node->urgency > at_least ? node->urgency : at_least;
+}
+
+struct runner *runner_new(struct arena *arena, const struct graph *graph, const struct store *store,
+                          runner_start *start, void *context)
+{
+    size_t n = graph->nodes.n;
+    struct runner *runner = NEW(arena, struct runner, 1);
+    *runner = (struct runner){ arena, graph, store, start, context,
+                               .nodes = NEW(arena, struct progress, n),
+                               .outcome = { NEW(arena, struct node_outcome, n), n, n } };
+    while (n--) {
+        const struct node *node = &graph->nodes.at[n];
+        const struct stage_files *inputs = &node->stage.inputs;
+        struct progress *own = &runner->nodes[n];
+        own->stage = node->stage;
+        own->stage.inputs.at =
+            (void *)arena_copy(arena, inputs->at, inputs->n * sizeof *inputs->at);
+        own->urgency += tool_weight[node->stage.tool];
+        EACH (edge, &node->edges)
+            raise_urgency(&runner->nodes[edge->node], own->urgency);
+        if (node->shortcut.exists)
+            raise_urgency(&runner->nodes[node->shortcut.node],
+                          own->urgency - tool_weight[node->stage.tool]);
+    }
+    return runner;
+}
+
+static void finish(struct runner *runner, size_t node, enum node_fate fate, struct result result)
+{
+    runner->nodes[node].state = FINISHED;
+    runner->outcome.at[node] = (struct node_outcome){ fate, result };
+}
+
+/* The run is credited to the node that needed it, so that it counts once. */
+static void inherit(struct runner *runner, size_t node, size_t from)
+{
+    struct node_outcome *source = &runner->outcome.at[from];
+    struct result result = source->result;
+    result.outputs.n = runner->nodes[node].stage.outputs.n;
+    finish(runner, node, source->fate, result);
+    source->fate = NODE_REUSED;
+}
+
+static bool fill_inputs(struct runner *runner, size_t node)
+{
+    EACH (edge, &runner->graph->nodes.at[node].edges) {
+        const struct progress *from = &runner->nodes[edge->node];
+        const struct result *result = &runner->outcome.at[edge->node].result;
+        struct digest *id = &runner->nodes[node].stage.inputs.at[edge->input].id;
+        if (from->state == FINISHED && result_ok(result))
+            *id = result->outputs.at[edge->output];
+        else if (from->state == RUNNING && edge->early && digest_is_set(&from->early))
+            *id = from->early;
+        else
+            return false;
+    }
+    return true;
+}
+
+/* True if the node needs no run of its own, at least for now. */
+static bool try_shortcut(struct runner *runner, size_t index)
+{
+    const struct node *node = &runner->graph->nodes.at[index];
+    size_t guess = node->shortcut.node;
+    if (!node->shortcut.exists || runner->nodes[guess].state == LOST)
+        return false;
+    if (runner->nodes[guess].state != FINISHED)
+        return runner->nodes[guess].state != WAITING;
+    const struct result *result = &runner->outcome.at[guess].result;
+    const struct digest *derived = &result->outputs.at[result->outputs.n - 1];
+    /* A run that failed before it derived the input would have failed with any. */
+    if (digest_is_set(derived)
+            ? !digest_equal(derived, &runner->nodes[index].stage.inputs.at[node->shortcut.input].id)
+            : result_ok(result))
+        return false;
+    inherit(runner, index, guess);
+    return true;
+}
+
+static bool begin(struct runner *runner, size_t node, struct err *err)
+{
+    struct progress *own = &runner->nodes[node];
+    struct result result;
+    own->key = stage_key(&own->stage);
+    const struct progress *leader = map_get(&runner->by_key, digest_span(&own->key));
+    if (leader) {
+        own->state = FOLLOWING;
+        own->leader = (size_t)(leader - runner->nodes);
+        return true;
+    }
+    map_put(runner->arena, &runner->by_key, digest_span(&own->key), own);
+    if (result_find(runner->store, &own->stage, runner->arena, &result)) {
+        finish(runner, node, NODE_REUSED, result);
+        return true;
+    }
+    own->state = RUNNING;
+    return runner->start(runner->context, node, &own->stage, own->urgency, err);
+}
+
+static void follow(struct runner *runner, size_t node)
+{
+    struct progress *own = &runner->nodes[node];
+    const struct progress *leader = &runner->nodes[own->leader];
+    if (leader->state == FINISHED) {
+        inherit(runner, node, own->leader);
+    } else if (leader->state == LOST) {
+        own->state = LOST;
+        own->fault = leader->fault;
+    }
+}
+
+static bool has_failed(const struct runner *runner, size_t node)
+{
+    return runner->nodes[node].state == FINISHED && !result_ok(&runner->outcome.at[node].result);
+}
+
+/* One pass is enough, because a node's inputs come from earlier nodes. */
+bool runner_advance(struct runner *runner, struct err *err)
+{
+    bool anything_runs = false;
+    for (size_t node = 0; node < runner->graph->nodes.n; node++) {
+        struct progress *own = &runner->nodes[node];
+        if (own->state == WAITING && fill_inputs(runner, node) && !try_shortcut(runner, node) &&
+            !begin(runner, node, err))
+            return false;
+        if (own->state == FOLLOWING)
+            follow(runner, node);
+        anything_runs |= own->state == RUNNING || own->state == FOLLOWING;
+        if (runner->graph->nodes.at[node].is_guess)
+            continue;
+        if (own->state == LOST) {
+            *err = *own->fault;
+            return false;
+        }
+        if (has_failed(runner, node))
+            break;
+    }
+    return anything_runs || runner_done(runner) ||
+           err_set(err, ERR_INVALID, "a stage of the graph can never start");
+}
+
+void runner_report(struct runner *runner, const struct event *event)
+{
+    struct progress *own = &runner->nodes[event->node];
+    if (event->kind == EVENT_EARLY) {
+        own->early = event->early;
+    } else if (event->kind == EVENT_RESULT) {
+        finish(runner, event->node, event->shared ? NODE_REUSED : NODE_RAN, event->result);
+    } else {
+        own->state = LOST;
+        own->fault = (void *)arena_copy(runner->arena, &event->fault, sizeof event->fault);
+    }
+}
+
+bool runner_done(const struct runner *runner)
+{
+    for (size_t node = 0; node < runner->graph->nodes.n; node++) {
+        if (runner->graph->nodes.at[node].is_guess)
+            continue;
+        if (runner->nodes[node].state != FINISHED)
+            return false;
+        if (has_failed(runner, node))
+            break;
+    }
+    return true;
+}
+
+const struct outcome *runner_outcome(const struct runner *runner)
+{
+    return &runner->outcome;
+}

@@ -1,0 +1,31 @@
+/* runner.h: decides which stage of a graph runs next. The server and a client's local run both
+ * drive it: advance, wait for an event, report it, and again until it is done. */
+#pragma once
+#include "graph/graph.h"
+
+/* Begins a stage that is not in the store. Larger `urgency` means more work waits behind it.
+ * The stage lives as long as the runner's arena. */
+typedef bool runner_start(void *context, size_t node, const struct stage *stage, unsigned urgency,
+                          struct err *err);
+
+struct event {
+    enum { EVENT_EARLY, EVENT_RESULT, EVENT_FAULT } kind;
+    size_t node;
+    struct digest early;
+    struct result result; /* must live as long as the runner's arena */
+    bool shared;          /* another call began this run */
+    struct err fault;
+};
+
+/* What a worker reports: all but `node` and `shared`. */
+void event_encode(const struct event *event, struct buf *out);
+void event_decode(struct wire *in, struct arena *arena, struct event *event);
+
+struct runner *runner_new(struct arena *arena, const struct graph *graph, const struct store *store,
+                          runner_start *start, void *context);
+/* Takes what the store has and starts all else that is ready. False ends the run. */
+bool runner_advance(struct runner *runner, struct err *err);
+void runner_report(struct runner *runner, const struct event *event);
+/* True once all is known that nvcc would have run. What still runs can be cancelled. */
+bool runner_done(const struct runner *runner);
+const struct outcome *runner_outcome(const struct runner *runner);

@@ -1,0 +1,88 @@
+/* What workers ask and tell. A worker reaches a team's store only through a task that it holds. */
+#include "api.h"
+#include "base/clock.h"
+#include "net/pack.h"
+#include <sys/eventfd.h>
+
+static struct worker_name get_worker(struct request *request)
+{
+    return (struct worker_name){ request->token.id, get_text(&request->in) };
+}
+
+bool api_poll(struct request *request, struct err *err)
+{
+    const struct server *server = request->context;
+    struct span encoded = get_bytes(&request->in);
+    struct task_ids running = task_ids_decode(&request->in, &request->arena);
+    struct wire in = { encoded, false };
+    struct worker_offer offer;
+    offer_decode(&in, &request->arena, &offer);
+    if (!wire_end(&request->in, "the poll", err) || !wire_end(&in, "the worker's offer", err))
+        return false;
+    FD(wake, eventfd(0, EFD_CLOEXEC));
+    if (wake < 0)
+        return err_errno(err, "cannot wait for work");
+    struct worker_name name = { request->token.id, offer.session };
+    scheduler_poll(server->scheduler, &name.owner, encoded, &running, wake, clock_ms());
+    request_wait(request, wake, HEARTBEAT_MS);
+    scheduler_take_orders(server->scheduler, &name, wake, &request->message);
+    return true;
+}
+
+bool api_leave(struct request *request, struct err *err)
+{
+    const struct server *server = request->context;
+    struct worker_name name = get_worker(request);
+    bool gone = get_below(&request->in, 2);
+    if (!wire_end(&request->in, "the farewell", err))
+        return false;
+    scheduler_retire(server->scheduler, &name, gone);
+    return true;
+}
+
+struct held_task {
+    struct worker_name worker;
+    uint64_t id;
+    struct store store;
+    struct stage stage;
+};
+
+static bool get_task(struct request *request, struct held_task *task, struct err *err)
+{
+    const struct server *server = request->context;
+    task->worker = get_worker(request);
+    task->id = get_number(&request->in);
+    task->store = api_team_store(request, NULL);
+    return scheduler_find_task(server->scheduler, &task->worker, task->id, &request->arena,
+                               &task->store.owner, &task->stage, err);
+}
+
+bool api_task_blobs(struct request *request, struct err *err)
+{
+    struct held_task task;
+    if (!get_task(request, &task, err))
+        return false;
+    struct digests ids = get_digests(&request->in, &request->arena);
+    return wire_end(&request->in, "the list of blobs", err) &&
+           pack_from_store(&request->message, &task.store, &ids, err);
+}
+
+bool api_task_report(struct request *request, struct err *err)
+{
+    const struct server *server = request->context;
+    struct held_task task;
+    struct event event = { 0 };
+    if (!get_task(request, &task, err))
+        return false;
+    event_decode(&request->in, &request->arena, &event);
+    if (event.kind == EVENT_RESULT && event.result.outputs.n != task.stage.outputs.n)
+        return err_set(err, ERR_INVALID, "the result does not fit its stage");
+    if (!pack_unpack(&request->in, &task.store, NULL, err))
+        return false;
+    if (event.kind == EVENT_RESULT) {
+        event.result.worker = request->token.name;
+        result_save(&task.store, &task.stage, &event.result);
+    }
+    scheduler_report(server->scheduler, &task.worker, task.id, &event);
+    return true;
+}

@@ -1,0 +1,16 @@
+/* authority.h: the farm's own CA, made on first use and kept in the data directory as ca.pem. */
+#pragma once
+#include "base/digest.h"
+#include "base/err.h"
+
+struct authority {
+    const char *pem; /* the certificate, then the private key */
+    const char *certificate;
+    struct digest pin;
+};
+
+bool authority_open(struct authority *authority, struct arena *arena, const char *data_dir,
+                    struct err *err);
+/* A new server certificate followed by its private key, as PEM; NULL on failure. */
+const char *authority_issue(const struct authority *authority, struct arena *arena,
+                            const char *host, struct err *err);

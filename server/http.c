@@ -1,0 +1,267 @@
+#include "http.h"
+#include "base/file.h"
+#include "net/log.h"
+#include <microhttpd.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum {
+    MOST_CONNECTIONS = 8192,
+    IDLE_S = 120,
+    UNKNOWN_IDLE_S = 10, /* until a connection has shown a token */
+    /* A refusal reaches the peer more surely once its upload has been read. */
+    MOST_DRAINED_BYTES = 4 << 20,
+    BLOCK_BYTES = 64 << 10,
+};
+
+struct exchange {
+    struct request request;
+    const struct route *route;
+    struct err refusal;
+    struct buf body, expanded, frames;
+    size_t received, frames_sent;
+    bool stream_ended;
+};
+
+void stream_send(struct buf *frames, struct span message)
+{
+    BUF(compressed);
+    message_compress(message, &compressed);
+    put_frame(frames, buf_span(&compressed));
+}
+
+bool request_wait(const struct request *request, int wake, int timeout_ms)
+{
+    eventfd_t ignored;
+    struct pollfd watched[] = { { request->socket, POLLRDHUP, 0 }, { wake, POLLIN, 0 } };
+    poll(watched, COUNT(watched), timeout_ms);
+    if (watched[1].revents)
+        eventfd_read(wake, &ignored);
+    return !watched[0].revents;
+}
+
+static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned status,
+                                     const char *type, struct MHD_Response *response)
+{
+    MHD_add_response_header(must_have(response), MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned status,
+                                 const json_t *json)
+{
+    char *text = must_have(json_dumps(json, JSON_COMPACT));
+    return send_response(connection, status, "application/json",
+                         MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
+}
+
+static enum MHD_Result send_error(struct MHD_Connection *connection, const struct err *err)
+{
+    static const unsigned statuses[ERR_CODES] = {
+        [ERR_INVALID] = 400,   [ERR_VERSION] = 400, [ERR_TOKEN] = 401, [ERR_FORBIDDEN] = 403,
+        [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409, [ERR_LIMIT] = 413, [ERR_BUSY] = 429,
+        [ERR_NO_WORKER] = 503,
+    };
+    JSON(json, json_pack("{s:{s:s,s:o}}", "error", "code", err_code_name(err->code), "message",
+                         json_text(err->text)));
+    if (err->code == ERR_SYSTEM)
+        LOG("error", "message", err->text);
+    return send_json(connection, statuses[err->code] ? statuses[err->code] : 500, json);
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
+{
+    struct exchange *exchange = context;
+    const struct stream *stream = &exchange->request.stream;
+    (void)position;
+    if (exchange->frames_sent == exchange->frames.n) {
+        if (exchange->stream_ended)
+            return MHD_CONTENT_READER_END_OF_STREAM;
+        exchange->frames.n = exchange->frames_sent = 0;
+        exchange->stream_ended = !stream->next(stream->state, &exchange->frames);
+        if (!exchange->frames.n)
+            put_frame(&exchange->frames, span_of(""));
+    }
+    size_t left = exchange->frames.n - exchange->frames_sent, size = left < room ? left : room;
+    memcpy(out, exchange->frames.at + exchange->frames_sent, size);
+    exchange->frames_sent += size;
+    return (ssize_t)size;
+}
+
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct exchange *exchange)
+{
+    static const char binary[] = "application/octet-stream";
+    struct request *request = &exchange->request;
+    if (request->json)
+        return send_json(connection, 200, request->json);
+    if (request->text)
+        return send_response(connection, 200, "text/plain; charset=utf-8",
+                             MHD_create_response_from_buffer(strlen(request->text), (void *)request->text,
+                                                             MHD_RESPMEM_MUST_COPY));
+    if (request->stream.next)
+        return send_response(connection, 200, binary,
+                             MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,
+                                                               read_stream, exchange, NULL));
+    stream_send(&exchange->frames, buf_span(&request->message));
+    buf_release(&request->message);
+    return send_response(connection, 200, binary,
+                         MHD_create_response_from_buffer(exchange->frames.n, exchange->frames.at,
+                                                         MHD_RESPMEM_PERSISTENT));
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+static bool authorise(const struct http *http, struct MHD_Connection *connection,
+                      struct exchange *exchange, struct err *err)
+{
+    static const char scheme[] = "Bearer ";
+    const char *credentials = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
+    struct token *token = &exchange->request.token;
+    enum access access = exchange->route->access;
+    if (!credentials || !text_starts(credentials, scheme))
+        return err_set(err, ERR_TOKEN, "this request needs a token");
+    if (!tokens_check(http->tokens, credentials + sizeof scheme - 1, &exchange->request.arena, token, err))
+        return false;
+    if (access != ANY_TOKEN && (access == WORKERS) != (token->role == ROLE_WORKER))
+        return err_set(err, ERR_FORBIDDEN, "the token '%s' has the role %s, but this needs the role %s",
+                       token->name, role_name(token->role), access == WORKERS ? "worker" : "client");
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_S);
+    return true;
+}
+
+static bool check_size(uint64_t size, struct err *err)
+{
+    return size <= MOST_BODY_BYTES ||
+           err_set(err, ERR_LIMIT, "the request is past the limit of %d MiB", MOST_BODY_BYTES >> 20);
+}
+
+static bool admit(const struct http *http, struct MHD_Connection *connection, const char *method,
+                  const char *path, struct exchange *exchange, struct err *err)
+{
+    const char *version = header(connection, PROTOCOL_HEADER);
+    const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    const struct route *route = http->routes;
+    while (route->path && !(text_is(route->path, path) && text_is(route->method, method)))
+        route++;
+    exchange->route = route;
+    if (route->path && route->access == ANYONE)
+        return true;
+    if (version && !text_is(version, PROTOCOL_VERSION))
+        return err_set(err, ERR_VERSION,
+                       "the server speaks protocol " PROTOCOL_VERSION " and its peer %.20s; upgrade "
+                       "the one with the lower number", version);
+    if (!route->path)
+        return err_set(err, ERR_NOT_FOUND, "there is no %.10s %.100s here", method, path);
+    return authorise(http, connection, exchange, err) &&
+           check_size(length ? strtoull(length, NULL, 10) : 0, err);
+}
+
+static enum MHD_Result respond(struct MHD_Connection *connection, struct exchange *exchange)
+{
+    struct err *err = &exchange->refusal;
+    if (err->code || (text_is(exchange->route->method, "POST") &&
+                      !message_expand(buf_span(&exchange->body), &exchange->expanded, err)))
+        return send_error(connection, err);
+    buf_release(&exchange->body);
+    exchange->request.in = (struct wire){ buf_span(&exchange->expanded), false };
+    if (!exchange->route->handle(&exchange->request, err))
+        return send_error(connection, err);
+    return send_reply(connection, exchange);
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **state)
+{
+    const struct http *http = context;
+    struct exchange *exchange = *state;
+    (void)version;
+    if (!exchange) {
+        *state = exchange = must_have(calloc(1, sizeof *exchange));
+        exchange->request.context = http->context;
+        exchange->request.socket =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
+        if (admit(http, connection, method, path, exchange, &exchange->refusal) || !length ||
+            strtoull(length, NULL, 10) <= MOST_DRAINED_BYTES)
+            return MHD_YES;
+        return send_error(connection, &exchange->refusal);
+    }
+    if (!*upload_size)
+        return respond(connection, exchange);
+    exchange->received += *upload_size;
+    bool wanted = !exchange->refusal.code && exchange->route->access != ANYONE;
+    if (exchange->received > (wanted ? MOST_BODY_BYTES : MOST_DRAINED_BYTES))
+        return MHD_NO;
+    if (wanted)
+        buf_add(&exchange->body, upload, *upload_size);
+    *upload_size = 0;
+    return MHD_YES;
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode why)
+{
+    struct exchange *exchange = *state;
+    (void)context, (void)connection, (void)why;
+    if (!exchange)
+        return;
+    struct request *request = &exchange->request;
+    if (request->stream.release)
+        request->stream.release(request->stream.state);
+    json_decref(request->json);
+    buf_release(&request->message);
+    buf_release(&exchange->body);
+    buf_release(&exchange->expanded);
+    buf_release(&exchange->frames);
+    arena_release(&request->arena);
+    free(exchange);
+    *state = NULL;
+}
+
+int http_listen(const char *host, const char *port, unsigned *bound_port, struct err *err)
+{
+    struct addrinfo hints = { .ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
+    struct addrinfo *address;
+    struct sockaddr_in6 bound = { 0 }; /* the port lies at the same place for IPv4 */
+    int failure = getaddrinfo(*host ? host : NULL, port, &hints, &address);
+    if (failure) {
+        err_set(err, ERR_INVALID, "cannot listen on %s:%s: %s", host, port, gai_strerror(failure));
+        return -1;
+    }
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+        bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){ sizeof bound }) < 0) {
+        err_errno(err, "cannot listen on %s:%s", host, port);
+        fd_close(&fd);
+    }
+    freeaddrinfo(address);
+    *bound_port = ntohs(bound.sin6_port);
+    return fd;
+}
+
+bool http_start(struct http *http, int listener, struct err *err)
+{
+    http->daemon = MHD_start_daemon(
+        MHD_USE_TLS | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
+        NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_HTTPS_MEM_CERT,
+        http->identity_pem, MHD_OPTION_HTTPS_MEM_KEY, http->identity_pem, MHD_OPTION_HTTPS_PRIORITIES,
+        "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2", MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)UNKNOWN_IDLE_S,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)BLOCK_BYTES, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completed, NULL, MHD_OPTION_END);
+    return http->daemon || err_set(err, ERR_SYSTEM, "libmicrohttpd cannot start an HTTPS server");
+}
+
+void http_stop(struct http *http)
+{
+    MHD_stop_daemon(http->daemon);
+}

@@ -1,0 +1,51 @@
+/* scheduler.h: which worker runs which stage. It takes events and the time, and touches no socket
+ * and no disk. Equal stages of one team run once. Safe to call from any thread. */
+#pragma once
+#include "graph/runner.h"
+#include "net/json.h"
+#include "net/protocol.h"
+
+struct scheduler *scheduler_new(int64_t now_ms);
+void scheduler_free(struct scheduler *scheduler);
+/* Gives up on silent workers, and on stages that no worker can run. Call it a few times a second. */
+void scheduler_tick(struct scheduler *scheduler, int64_t now_ms);
+json_t *scheduler_describe(struct scheduler *scheduler);
+/* Whether some worker has this program or library of its own. */
+bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
+
+/* A job's side. `wake`, an eventfd, is written when the job has events. NULL if the farm is full. */
+struct seat *seat_open(struct scheduler *scheduler, const char *team, const char *user,
+                       const char *job_id, int wake, struct err *err);
+/* Cancels each stage that no other job waits for. */
+void seat_close(struct seat *seat);
+
+struct demand {
+    size_t node;
+    const struct stage *stage;
+    unsigned urgency;
+    struct digests code;    /* the stage's programs and libraries */
+    struct digests lacking; /* those of its blobs that only a worker's own tools can supply */
+};
+void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms);
+/* The event's result lives in `arena`. False if there is none. */
+bool seat_next_event(struct seat *seat, struct arena *arena, struct event *event);
+
+/* A worker's side. `owner` is the digest of its token, so that no other token can act for it. */
+struct worker_name {
+    struct digest owner;
+    const char *session;
+};
+/* Begins a poll. Stages that were sent to the worker and are not in `running` run again.
+ * `wake` is written when there are orders, until scheduler_take_orders. */
+void scheduler_poll(struct scheduler *scheduler, const struct digest *owner, struct span offer,
+                    const struct task_ids *running, int wake, int64_t now_ms);
+/* Ends the poll: writes the ids to cancel, then each new task's id, job and stage. */
+void scheduler_take_orders(struct scheduler *scheduler, const struct worker_name *name, int wake,
+                           struct buf *out);
+/* The worker is leaving: it gets nothing new, and if `gone`, its stages run elsewhere at once. */
+void scheduler_retire(struct scheduler *scheduler, const struct worker_name *name, bool gone);
+/* Copies a task's team and stage. Fails unless the task is this worker's. */
+bool scheduler_find_task(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
+                         struct arena *arena, const char **team, struct stage *stage, struct err *err);
+void scheduler_report(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
+                      const struct event *event);

@@ -1,0 +1,181 @@
+#include "tokens.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define COLUMNS "name, team, role, may_publish, may_use_gpus, is_revoked, expires_s, id"
+enum { SCHEMA_VERSION = 1, LONGEST_NAME = 64 };
+
+struct tokens {
+    pthread_mutex_t lock;
+    sqlite3 *db;
+    sqlite3_stmt *find;
+};
+
+const char *role_name(enum role role)
+{
+    return (const char *[]){ "client", "worker", "admin", "unknown" }[role];
+}
+
+enum role role_named(const char *name)
+{
+    enum role role = 0;
+    while (role < ROLES && !text_is(name, role_name(role)))
+        role++;
+    return role;
+}
+
+static bool failed(struct tokens *tokens, struct err *err)
+{
+    return err_set(err, ERR_SYSTEM, "cannot use tokens.db: %s", sqlite3_errmsg(tokens->db));
+}
+
+static void statement_release(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+#define STATEMENT(name, tokens, sql)                                                               \
+    SCOPED(statement_release) sqlite3_stmt *name = NULL; /* NOLINT(bugprone-macro-parentheses) */  \
+    sqlite3_prepare_v2((tokens)->db, sql, -1, &(name), NULL)
+
+static bool check_version(struct tokens *tokens, struct err *err)
+{
+    STATEMENT(version, tokens, "PRAGMA user_version");
+    if (sqlite3_step(version) != SQLITE_ROW)
+        return failed(tokens, err);
+    return sqlite3_column_int(version, 0) <= SCHEMA_VERSION ||
+           err_set(err, ERR_VERSION, "tokens.db comes from a newer release of rnvcc-server");
+}
+
+static bool prepare(struct tokens *tokens, const char *path, struct err *err)
+{
+    /* Made here, because SQLite would let others read it. Closed before SQLite locks it. */
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return err_errno(err, "cannot open '%s'", path);
+    fd_close(&fd);
+    if (sqlite3_open(path, &tokens->db) || sqlite3_busy_timeout(tokens->db, 5000))
+        return failed(tokens, err);
+    if (!check_version(tokens, err))
+        return false;
+    if (sqlite3_exec(tokens->db,
+                     "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role "
+                     "TEXT, may_publish INTEGER, may_use_gpus INTEGER, is_revoked INTEGER, expires_s "
+                     "INTEGER, id BLOB PRIMARY KEY); PRAGMA user_version = 1; COMMIT",
+                     NULL, NULL, NULL) ||
+        sqlite3_prepare_v2(tokens->db, "SELECT " COLUMNS " FROM tokens WHERE id = ?", -1,
+                           &tokens->find, NULL))
+        return failed(tokens, err);
+    return true;
+}
+
+struct tokens *tokens_open(const char *data_dir, struct err *err)
+{
+    ARENA(arena);
+    struct tokens *tokens = must_have(calloc(1, sizeof *tokens));
+    pthread_mutex_init(&tokens->lock, NULL);
+    if (!prepare(tokens, path_join(&arena, data_dir, "tokens.db"), err))
+        tokens_release(&tokens);
+    return tokens;
+}
+
+void tokens_release(struct tokens **tokens)
+{
+    if (!*tokens)
+        return;
+    sqlite3_finalize((*tokens)->find);
+    sqlite3_close((*tokens)->db);
+    free(*tokens);
+    *tokens = NULL;
+}
+
+/* A team's name becomes a directory's. */
+static bool is_team_name(const char *name)
+{
+    size_t n = strlen(name);
+    return n && n <= LONGEST_NAME &&
+           strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
+}
+
+bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret, struct err *err)
+{
+    struct digest id = digest_of(span_of(secret));
+    if (!is_team_name(token->team))
+        return err_set(err, ERR_INVALID, "a team's name has 1 to %d of a-z, 0-9, '-' and '_'",
+                       LONGEST_NAME);
+    LOCKED(&tokens->lock);
+    STATEMENT(insert, tokens, "INSERT INTO tokens (" COLUMNS ") VALUES (?, ?, ?, ?, ?, 0, ?, ?)");
+    sqlite3_bind_text(insert, 1, token->name, -1, NULL);
+    sqlite3_bind_text(insert, 2, token->team, -1, NULL);
+    sqlite3_bind_text(insert, 3, role_name(token->role), -1, NULL);
+    sqlite3_bind_int(insert, 4, token->may_publish);
+    sqlite3_bind_int(insert, 5, token->may_use_gpus);
+    sqlite3_bind_int64(insert, 6, token->expires_s);
+    sqlite3_bind_blob(insert, 7, id.bytes, sizeof id.bytes, NULL);
+    return sqlite3_step(insert) == SQLITE_DONE || failed(tokens, err);
+}
+
+bool tokens_revoke(struct tokens *tokens, const char *name, struct err *err)
+{
+    LOCKED(&tokens->lock);
+    STATEMENT(update, tokens, "UPDATE tokens SET is_revoked = 1 WHERE name = ?");
+    sqlite3_bind_text(update, 1, name, -1, NULL);
+    if (sqlite3_step(update) != SQLITE_DONE)
+        return failed(tokens, err);
+    return sqlite3_changes(tokens->db) ||
+           err_set(err, ERR_NOT_FOUND, "no token is named '%s'; 'token list' shows them", name);
+}
+
+static const char *column_text(sqlite3_stmt *row, int column, struct arena *arena)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return arena_strdup(arena, text ? text : "");
+}
+
+static struct token read_token(sqlite3_stmt *row, struct arena *arena)
+{
+    struct token token = { .name = column_text(row, 0, arena),
+                           .team = column_text(row, 1, arena),
+                           .role = role_named(column_text(row, 2, arena)),
+                           .may_publish = sqlite3_column_int(row, 3),
+                           .may_use_gpus = sqlite3_column_int(row, 4),
+                           .is_revoked = sqlite3_column_int(row, 5),
+                           .expires_s = sqlite3_column_int64(row, 6) };
+    if (sqlite3_column_bytes(row, 7) == sizeof token.id)
+        memcpy(&token.id, sqlite3_column_blob(row, 7), sizeof token.id);
+    return token;
+}
+
+bool tokens_list(struct tokens *tokens, struct arena *arena, struct token_list *list, struct err *err)
+{
+    LOCKED(&tokens->lock);
+    STATEMENT(rows, tokens, "SELECT " COLUMNS " FROM tokens ORDER BY team, name");
+    int step;
+    while ((step = sqlite3_step(rows)) == SQLITE_ROW)
+        *LIST_ADD(arena, list) = read_token(rows, arena);
+    return step == SQLITE_DONE || failed(tokens, err);
+}
+
+bool tokens_check(struct tokens *tokens, const char *secret, struct arena *arena,
+                  struct token *token, struct err *err)
+{
+    struct digest id = digest_of(span_of(secret));
+    LOCKED(&tokens->lock);
+    sqlite3_bind_blob(tokens->find, 1, id.bytes, sizeof id.bytes, NULL);
+    int step = sqlite3_step(tokens->find);
+    if (step == SQLITE_ROW)
+        *token = read_token(tokens->find, arena);
+    sqlite3_reset(tokens->find);
+    if (step == SQLITE_DONE)
+        return err_set(err, ERR_TOKEN, "the farm does not know this token; get a new join string");
+    if (step != SQLITE_ROW)
+        return failed(tokens, err);
+    if (token->is_revoked)
+        return err_set(err, ERR_TOKEN, "the token '%s' was revoked", token->name);
+    if (token->expires_s && token->expires_s <= time(NULL))
+        return err_set(err, ERR_TOKEN, "the token '%s' has expired", token->name);
+    return true;
+}

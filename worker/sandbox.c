@@ -1,0 +1,184 @@
+#include "sandbox.h"
+#include "base/clock.h"
+#include "base/env.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MEASURE_MS = 50, MEASURE_DISK_MS = 500, MOST_OPEN_FILES = 1024 };
+
+static const char *const isolation[] = { "--unshare-all", "--unshare-user", "--die-with-parent",
+                                         "--new-session", "--hostname", "rnvcc", "--cap-drop", "ALL",
+                                         "--clearenv", NULL };
+static const char *const devices[] = { "/dev/null", "/dev/zero", "/dev/urandom" };
+
+static const char *advice(void)
+{
+    BUF(setting);
+    struct err ignored;
+    if (file_read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", &setting, &ignored) &&
+        setting.at[0] == '1')
+        return "AppArmor restricts user namespaces here: copy deploy/apparmor/rnvcc-bwrap to "
+               "/etc/apparmor.d and run 'sudo systemctl reload apparmor'";
+    return "it needs user namespaces: set the sysctl user.max_user_namespaces above 0, or in a "
+           "container allow them (Docker: --security-opt seccomp=unconfined --security-opt "
+           "apparmor=unconfined)";
+}
+
+bool sandbox_init(struct sandbox *sandbox, struct arena *arena, struct err *err)
+{
+    CAPTURE(capture);
+    struct strs argv = { 0 };
+    if (!(sandbox->bwrap = path_which(arena, "bwrap", getenv("PATH"))))
+        return err_set(err, ERR_SYSTEM,
+                       "cannot sandbox: bwrap is not in PATH; install the package bubblewrap");
+    strs_add(arena, &argv, sandbox->bwrap);
+    strs_add_all(arena, &argv, isolation);
+    strs_add_all(arena, &argv, STRS("--ro-bind", "/", "/", "/bin/sh", "-c", ":"));
+    if (!proc_capture(&(struct proc){ .argv = argv.at }, &capture, err))
+        return false;
+    struct span said = span_trim(buf_span(&capture.errors));
+    return !capture.status ||
+           err_set(err, ERR_SYSTEM, "cannot sandbox (%.*s): %s", (int)said.n, said.at, advice());
+}
+
+struct usage {
+    uint64_t processes, memory;
+};
+
+/* Without a cgroup of our own, which needs privileges, the process tree is what can be measured. */
+static void measure(long pid, uint64_t most_processes, struct usage *usage)
+{
+    ARENA(arena);
+    BUF(pages);
+    struct err ignored;
+    if (file_read(arena_printf(&arena, "/proc/%ld/statm", pid), &pages, &ignored))
+        usage->memory += strtoull(pages.at + strcspn(pages.at, " "), NULL, 10) * (uint64_t)getpagesize();
+    usage->processes++;
+    struct strs threads = dir_names(&arena, arena_printf(&arena, "/proc/%ld/task", pid));
+    EACH (thread, &threads) {
+        BUF(children);
+        if (!file_read(arena_printf(&arena, "/proc/%ld/task/%s/children", pid, *thread), &children, &ignored))
+            continue;
+        char *rest = children.at;
+        for (long child; usage->processes <= most_processes && (child = strtol(rest, &rest, 10));)
+            measure(child, most_processes, usage);
+    }
+}
+
+struct supervision {
+    const struct sandbox *sandbox;
+    struct workspace *space;
+    int64_t began_ms, measured_ms, disk_measured_ms;
+    uint64_t peak_memory;
+    struct err verdict;
+};
+
+static bool within(struct supervision *run, uint64_t used, uint64_t limit, uint64_t unit,
+                   const char *what)
+{
+    return used <= limit || err_set(&run->verdict, ERR_LIMIT, "%s went past the worker's limit of %llu %s",
+                                    tool_name(run->space->stage->tool),
+                                    (unsigned long long)(limit / unit), what);
+}
+
+static bool supervise(void *context, const struct proc *proc, struct capture *capture)
+{
+    struct supervision *run = context;
+    const struct sandbox *sandbox = run->sandbox;
+    const struct limits *limits = &sandbox->limits;
+    struct usage usage = { 0 };
+    uint64_t disk = 0;
+    int64_t now = clock_ms();
+    if (sandbox->keep_going && !sandbox->keep_going(sandbox->context, run->space))
+        return err_set(&run->verdict, ERR_CANCELLED, "cancelled");
+    if (now - run->measured_ms >= MEASURE_MS) {
+        run->measured_ms = now;
+        measure(proc->pid, limits->processes, &usage);
+        run->peak_memory = usage.memory > run->peak_memory ? usage.memory : run->peak_memory;
+    }
+    if (now - run->disk_measured_ms >= MEASURE_DISK_MS) {
+        run->disk_measured_ms = now;
+        disk = workspace_usage(run->space);
+    }
+    return within(run, (uint64_t)(now - run->began_ms), limits->seconds * 1000, 1000, "s") &&
+           within(run, usage.memory, limits->memory, 1 << 20, "MiB of memory") &&
+           within(run, usage.processes, limits->processes, 1, "processes") &&
+           within(run, disk, limits->disk, 1 << 20, "MiB of files") &&
+           within(run, capture->out.n + capture->errors.n, limits->messages, 1 << 20, "MiB of messages");
+}
+
+/* Every mount point was made by the workspace and has no link in its path. */
+static bool add_mounts(struct workspace *space, struct strs *argv, struct err *err)
+{
+    struct arena *arena = space->arena;
+    struct strs writable = env_copy(arena, &space->writable);
+    strs_add(arena, &writable, WORKSPACE_TEMPORARY);
+    strs_add_all(arena, argv, STRS("--ro-bind", space->root, "/"));
+    EACH (dir, &writable)
+        strs_add_all(arena, argv, STRS("--bind", arena_printf(arena, "%s%s", space->root, *dir), *dir));
+    for (size_t i = 0; i < COUNT(devices); i++) {
+        if (!workspace_add(space, devices[i], span_of(""), err))
+            return false;
+        if (!text_is(map_get(&space->dirs, span_of("/dev")), "/dev"))
+            return err_set(err, ERR_INVALID, "a stage may not replace /dev");
+        strs_add_all(arena, argv, STRS("--dev-bind", devices[i], devices[i]));
+    }
+    return true;
+}
+
+static bool command_line(const struct sandbox *sandbox, struct workspace *space, int status_fd,
+                         struct strs *argv, struct err *err)
+{
+    struct arena *arena = space->arena;
+    strs_add_all(arena, argv, STRS(sandbox->bwrap, "--json-status-fd", arena_printf(arena, "%d", status_fd)));
+    strs_add_all(arena, argv, isolation);
+    if (!add_mounts(space, argv, err))
+        return false;
+    /* As options, so that a stage's LD_PRELOAD never applies to bubblewrap itself. */
+    EACH (entry, &space->env)
+        if (**entry != '=' && strchr(*entry, '='))
+            strs_add_all(arena, argv, STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
+    strs_add_all(arena, argv, STRS("--chdir", space->dir, "--"));
+    strs_add_all(arena, argv, space->stage->argv.at);
+    return true;
+}
+
+/* bubblewrap reports an exit code only if the tool really started. */
+static bool tool_started(int status_fd, const struct capture *capture, struct err *err)
+{
+    VIEW(status);
+    struct span said = span_trim(buf_span(&capture->errors));
+    return (view_fd(&status, status_fd) && span_contains(status.bytes, "\"exit-code\"")) ||
+           err_set(err, ERR_FAULT, "the sandbox did not start: %.*s", (int)said.n, said.at);
+}
+
+bool sandbox_run(const struct sandbox *sandbox, struct workspace *space, struct result *result,
+                 struct err *err)
+{
+    CAPTURE(capture);
+    struct strs argv = { 0 };
+    FD(status_fd, file_in_memory("status", span_of("")));
+    FD(nothing, open("/dev/null", O_RDONLY | O_CLOEXEC));
+    if (status_fd < 0 || nothing < 0)
+        return err_errno(err, "cannot prepare a sandbox");
+    if (!command_line(sandbox, space, status_fd, &argv, err))
+        return false;
+    const struct proc_limit limits[] = { { RLIMIT_CORE, 0 },
+                                         { RLIMIT_FSIZE, sandbox->limits.disk },
+                                         { RLIMIT_NOFILE, MOST_OPEN_FILES } };
+    struct proc proc = { .argv = argv.at, .env = (const char *const[]){ NULL }, .in = nothing,
+                         .shared = { status_fd }, .own_session = true, .limits = limits,
+                         .limit_count = COUNT(limits) };
+    int64_t now = clock_ms();
+    struct supervision run = { sandbox, space, now, now, now, 0, { 0 } };
+    capture = (struct capture){ space->stage->terminal, supervise, &run, { 0 }, { 0 }, 0 };
+    if (!proc_capture(&proc, &capture, err))
+        return false;
+    if (run.verdict.code) {
+        *err = run.verdict;
+        return false;
+    }
+    *result = (struct result){ .ms = (uint64_t)(clock_ms() - now), .peak_memory = run.peak_memory };
+    return tool_started(status_fd, &capture, err) && workspace_collect(space, &capture, result, err);
+}

@@ -1,0 +1,156 @@
+#include "task.h"
+#include "base/clock.h"
+#include "graph/runner.h"
+#include "net/log.h"
+#include "net/pack.h"
+#include <stdlib.h>
+
+enum { SEND_ATTEMPTS = 3, RESEND_MS = 300 };
+
+struct task {
+    LIST_ENTRY(task) link;
+    struct arena arena;
+    struct worker *worker;
+    uint64_t id;
+    const char *job_id;
+    struct span encoded;
+    struct stage stage;
+    _Atomic bool is_cancelled;
+};
+
+static bool send_request(struct task *task, const char *path, struct span body, struct buf *reply,
+                         struct err *err)
+{
+    BUF(request);
+    put_text(&request, task->worker->offer.session);
+    put_number(&request, task->id);
+    buf_add_span(&request, body);
+    struct exchange exchange = { path, buf_span(&request), .reply = reply };
+    for (int attempt = 1; !farm_exchange(task->worker->farm, &exchange, err); attempt++) {
+        if (err->code != ERR_UNREACHABLE || attempt == SEND_ATTEMPTS)
+            return false;
+        clock_sleep_ms(RESEND_MS);
+    }
+    return true;
+}
+
+static bool fetch(struct task *task, const struct digests *ids, struct err *err)
+{
+    BUF(request);
+    BUF(reply);
+    struct worker *worker = task->worker;
+    struct digests absent = { 0 };
+    EACH (id, ids)
+        if (digest_is_set(id) && !store_has(&worker->store, id) &&
+            !toolchains_supply(&worker->toolchains, id, &worker->store))
+            *LIST_ADD(&task->arena, &absent) = *id;
+    put_digests(&request, &absent);
+    return !absent.n ||
+           (send_request(task, "/v1/work/blobs", buf_span(&request), &reply, err) &&
+            pack_unpack(&(struct wire){ buf_span(&reply), false }, &worker->store, NULL, err));
+}
+
+static bool fetch_files(struct task *task, struct err *err)
+{
+    struct digests named = { 0 }, in_trees = { 0 };
+    struct tree tree = { 0 };
+    stage_list_blobs(&task->stage, &task->arena, &named);
+    if (!fetch(task, &named, err) ||
+        !stage_read_trees(&task->stage, &task->worker->store, &task->arena, &tree, err))
+        return false;
+    EACH (entry, &tree)
+        if (tree_entry_has_blob(entry))
+            *LIST_ADD(&task->arena, &in_trees) = entry->id;
+    return fetch(task, &in_trees, err);
+}
+
+static bool report(struct task *task, const struct event *event, const struct digests *blobs,
+                   struct err *err)
+{
+    BUF(request);
+    event_encode(event, &request);
+    return pack_from_store(&request, &task->worker->store, blobs, err) &&
+           send_request(task, "/v1/work/report", buf_span(&request), NULL, err);
+}
+
+static bool keep_going(void *context, struct workspace *space)
+{
+    struct task *task = context;
+    struct event event = { .kind = EVENT_EARLY };
+    if (workspace_take_early(space, &event.early))
+        report(task, &event, &(struct digests){ &event.early, 1, 1 }, &event.fault);
+    return !task->is_cancelled;
+}
+
+static bool run_stage(struct task *task, struct workspace *space, struct err *err)
+{
+    struct worker *worker = task->worker;
+    struct sandbox sandbox = worker->sandbox;
+    struct event event = { .kind = EVENT_RESULT };
+    struct wire in = { task->encoded, false };
+    sandbox.keep_going = keep_going;
+    sandbox.context = task;
+    stage_decode(&in, &task->arena, &task->stage);
+    return wire_end(&in, "the stage", err) && fetch_files(task, err) &&
+           (space->root = dir_make_unique(&task->arena, worker->jobs_dir, "", err)) &&
+           workspace_build(space, err) && sandbox_run(&sandbox, space, &event.result, err) &&
+           report(task, &event, &event.result.outputs, err);
+}
+
+static void *run_task(void *context)
+{
+    struct task *task = context;
+    struct worker *worker = task->worker;
+    struct workspace space = { &task->arena, &task->stage, &worker->store, .root = NULL };
+    struct event fault = { .kind = EVENT_FAULT };
+    struct err ignored;
+    bool ok = run_stage(task, &space, &fault.fault);
+    LOG("stage", "job", task->job_id, "tool", tool_name(task->stage.tool), "end",
+        ok ? "done" : fault.fault.text);
+    if (!ok) {
+        err_wrap(&fault.fault, "on worker '%s'", worker->offer.name);
+        /* Another try may do better, unless the stage itself is at fault or a file is gone. */
+        if (fault.fault.code != ERR_LIMIT && fault.fault.code != ERR_INVALID &&
+            fault.fault.code != ERR_MISSING)
+            fault.fault.code = ERR_FAULT;
+        report(task, &fault, &(struct digests){ 0 }, &ignored);
+    }
+    workspace_release(&space);
+    store_root_trim(worker->store.root);
+    arena_release(&task->arena);
+    LOCKED(&worker->lock);
+    LIST_REMOVE(task, link);
+    free(task);
+    return NULL;
+}
+
+void task_start(struct worker *worker, uint64_t id, const char *job_id, struct span stage)
+{
+    struct task *task = must_have(calloc(1, sizeof *task));
+    task->worker = worker;
+    task->id = id;
+    task->job_id = arena_strdup(&task->arena, job_id);
+    task->encoded = span_copy(&task->arena, stage);
+    LOCKED(&worker->lock);
+    LIST_INSERT_HEAD(&worker->tasks, task, link);
+    thread_detach(run_task, task);
+}
+
+void tasks_cancel(struct worker *worker, const struct task_ids *ids)
+{
+    struct task *task;
+    LOCKED(&worker->lock);
+    LIST_FOREACH (task, &worker->tasks, link)
+        if (!ids || task_ids_has(ids, task->id))
+            task->is_cancelled = true;
+}
+
+struct task_ids tasks_running(struct worker *worker, struct arena *arena)
+{
+    struct task_ids ids = { 0 };
+    const struct task *task;
+    LOCKED(&worker->lock);
+    LIST_FOREACH (task, &worker->tasks, link)
+        *LIST_ADD(arena, &ids) = task->id;
+    return ids;
+}

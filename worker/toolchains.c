@@ -1,0 +1,93 @@
+#include "toolchains.h"
+#include "base/clock.h"
+#include "base/env.h"
+#include "observe/toolset.h"
+#include <stdlib.h>
+
+struct search {
+    struct toolchains *found;
+    struct toolset blank;
+    const struct store *store;
+};
+
+bool toolchains_supply(const struct toolchains *toolchains, const struct digest *id,
+                       const struct store *store)
+{
+    VIEW(file);
+    struct err ignored;
+    const char *path = map_get(&toolchains->paths, digest_span(id));
+    return path && view_open(&file, path, &ignored) && store_put_as(store, id, file.bytes, &ignored);
+}
+
+static void add_tool(struct search *search, const char *program, const char *const *host_flags)
+{
+    struct toolset toolset = search->blank;
+    struct arena *arena = toolset.facts.arena;
+    struct toolchains *found = search->found;
+    toolset.program = program;
+    strs_add_all(arena, &toolset.host_flags, host_flags);
+    if (!path_is_program(program))
+        return;
+    toolset_learn(&toolset, search->store);
+    EACH (fact, &toolset.facts.list) {
+        if (fact->kind != FACT_CODE || digests_has(&found->ids, &fact->value))
+            continue;
+        *LIST_ADD(arena, &found->ids) = fact->value;
+        map_put(arena, &found->paths, digest_span(&fact->value), fact->subject);
+        if (!store_has(search->store, &fact->value))
+            toolchains_supply(found, &fact->value, search->store);
+    }
+}
+
+/* The first line of --version that holds `marker`. */
+static void add_name(struct search *search, const char *program, const char *marker)
+{
+    CAPTURE(capture);
+    struct arena *arena = search->blank.facts.arena;
+    struct err ignored;
+    proc_capture(&(struct proc){ .argv = STRS(program, "--version") }, &capture, &ignored);
+    for (struct span rest = buf_span(&capture.out), line; span_next_line(&rest, &line);)
+        if (span_contains(line, marker)) {
+            strs_add(arena, &search->found->names, span_copy(arena, span_trim(line)).at);
+            return;
+        }
+}
+
+static void add_toolchain(struct search *search, const char *program)
+{
+    struct arena *arena = search->blank.facts.arena;
+    const char *bin = path_dir(arena, path_real(arena, program) ?: program);
+    if (!text_is(path_base(program), "nvcc")) {
+        add_tool(search, program, STRS("-x", "c++"));
+        add_name(search, program, " ");
+        return;
+    }
+    for (const char *const *tool = STRS("cudafe++", "ptxas", "fatbinary", "../nvvm/bin/cicc"); *tool; tool++)
+        add_tool(search, path_join(arena, bin, *tool), NULL);
+    add_name(search, program, "release");
+}
+
+bool toolchains_find(struct toolchains *toolchains, struct arena *arena, const struct strs *programs,
+                     const char *scratch, const struct store *store, struct err *err)
+{
+    struct site site;
+    struct strs env = env_current(arena), all = env_copy(arena, programs);
+    site_init(&site, arena, scratch, NULL);
+    SCOPED(fd_close) __attribute__((unused)) int memo = site.memo;
+    struct search search = { toolchains,
+                             { .env = &env, .scratch = scratch, .since_ns = clock_next_file_tick(),
+                               .facts = { arena, &site } },
+                             store };
+    EACH (program, programs)
+        if (!path_is_program(*program))
+            return err_set(err, ERR_NOT_FOUND, "--toolchain '%s' is not a program", *program);
+    const char *search_path = arena_printf(arena, "%s:/usr/local/cuda/bin", getenv("PATH") ?: "/usr/bin");
+    for (const char *const *name = STRS("nvcc", "gcc"); *name; name++) {
+        const char *program = path_which(arena, *name, search_path);
+        if (program && !strs_has(&all, program))
+            strs_add(arena, &all, program);
+    }
+    EACH (program, &all)
+        add_toolchain(&search, *program);
+    return true;
+}
