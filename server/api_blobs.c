@@ -39,7 +39,8 @@ bool api_get_blobs(struct request *request, struct err *err)
 }
 
 /* The server cannot check a record, so one that is not published is filed under its token. */
-static struct digest list_key(const struct request *request, const struct digest *key, bool published)
+static struct digest list_key(const struct request *request, const struct digest *key,
+                              bool published)
 {
     BUF(bytes);
     put_digest(&bytes, key);

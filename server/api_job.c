@@ -105,7 +105,8 @@ static bool write_outcome(struct job *job, struct buf *reply, struct err *err)
     struct digests ids = { 0 };
     EACH (wanted, &job->wanted)
         if (outcome->at[wanted->node].fate != NODE_SKIPPED)
-            *LIST_ADD(job->arena, &ids) = outcome->at[wanted->node].result.outputs.at[wanted->output];
+            *LIST_ADD(job->arena, &ids) =
+                outcome->at[wanted->node].result.outputs.at[wanted->output];
     put_number(reply, JOB_DONE);
     outcome_encode(outcome, reply);
     return pack_from_store(reply, &job->store, &ids, err);
@@ -125,7 +126,8 @@ static void log_end(const struct job *job, const char *end)
 {
     const struct token *token = &job->request->token;
     LOG("job", "job", job->id, "user", token->name, "team", token->team, "file", job->graph.label,
-        "end", end, "ms", arena_printf(job->arena, "%lld", (long long)(clock_ms() - job->began_ms)));
+        "end", end, "ms",
+        arena_printf(job->arena, "%lld", (long long)(clock_ms() - job->began_ms)));
 }
 
 /* Runs the job until it ends or a heartbeat is due. */
@@ -177,7 +179,8 @@ static void job_release(void *state)
 static bool read_job(struct job *job, struct wire *in, struct err *err)
 {
     if (in->rest.n > MOST_GRAPH_BYTES)
-        return err_set(err, ERR_LIMIT, "the graph is past the limit of %d MiB", MOST_GRAPH_BYTES >> 20);
+        return err_set(err, ERR_LIMIT, "the graph is past the limit of %d MiB",
+                       MOST_GRAPH_BYTES >> 20);
     job->id = get_text(in);
     graph_decode(in, job->arena, &job->graph);
     while (in->rest.n && job->graph.nodes.n) {
@@ -192,8 +195,11 @@ bool api_run_job(struct request *request, struct err *err)
 {
     const struct token *token = &request->token;
     struct job *job = NEW(&request->arena, struct job, 1);
-    *job = (struct job){ request, &request->arena, request->context,
-                         api_team_store(request, token->team), .began_ms = clock_ms(),
+    *job = (struct job){ request,
+                         &request->arena,
+                         request->context,
+                         api_team_store(request, token->team),
+                         .began_ms = clock_ms(),
                          .wake = eventfd(0, EFD_CLOEXEC) };
     request->stream = (struct stream){ next_frames, job_release, job };
     if (job->wake < 0)

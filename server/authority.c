@@ -72,7 +72,8 @@ static const char *make_pem(struct arena *arena, const struct identity *issuer, 
     return pem;
 }
 
-static bool create_once(struct arena *arena, const char *data_dir, const char *path, struct err *err)
+static bool create_once(struct arena *arena, const char *data_dir, const char *path,
+                        struct err *err)
 {
     /* A server and a token command may start together. */
     FD(lock, open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -80,11 +81,10 @@ static bool create_once(struct arena *arena, const char *data_dir, const char *p
         return err_errno(err, "cannot lock '%s'", data_dir);
     if (access(path, F_OK) == 0)
         return true;
-    const char *pem =
-        make_pem(arena, NULL, "rnvcc farm CA",
-                 STRS("basicConstraints", "critical,CA:TRUE,pathlen:0", "keyUsage",
-                      "critical,keyCertSign", "subjectKeyIdentifier", "hash"),
-                 err);
+    const char *pem = make_pem(arena, NULL, "rnvcc farm CA",
+                               STRS("basicConstraints", "critical,CA:TRUE,pathlen:0", "keyUsage",
+                                    "critical,keyCertSign", "subjectKeyIdentifier", "hash"),
+                               err);
     return pem && file_save_secret(path, span_of(pem), err);
 }
 
@@ -120,9 +120,10 @@ const char *authority_issue(const struct authority *authority, struct arena *are
         return NULL;
     }
     /* Our own clients trust the CA alone; the names are for curl and browsers. */
-    bool numeric = inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
-    const char *names =
-        arena_printf(arena, "DNS:localhost,IP:127.0.0.1,IP:::1,%s:%s", numeric ? "IP" : "DNS", host);
+    bool numeric =
+        inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
+    const char *names = arena_printf(arena, "DNS:localhost,IP:127.0.0.1,IP:::1,%s:%s",
+                                     numeric ? "IP" : "DNS", host);
     return make_pem(arena, &ca, "rnvcc server",
                     STRS("basicConstraints", "critical,CA:FALSE", "extendedKeyUsage", "serverAuth",
                          "authorityKeyIdentifier", "keyid", "subjectAltName", names),

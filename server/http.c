@@ -55,16 +55,17 @@ static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned sta
                                  const json_t *json)
 {
     char *text = must_have(json_dumps(json, JSON_COMPACT));
-    return send_response(connection, status, "application/json",
-                         MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
+    return send_response(
+        connection, status, "application/json",
+        MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
 }
 
 static enum MHD_Result send_error(struct MHD_Connection *connection, const struct err *err)
 {
     static const unsigned statuses[ERR_CODES] = {
-        [ERR_INVALID] = 400,   [ERR_VERSION] = 400, [ERR_TOKEN] = 401, [ERR_FORBIDDEN] = 403,
-        [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409, [ERR_LIMIT] = 413, [ERR_BUSY] = 429,
-        [ERR_NO_WORKER] = 503,
+        [ERR_INVALID] = 400,   [ERR_VERSION] = 400,   [ERR_TOKEN] = 401,
+        [ERR_FORBIDDEN] = 403, [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409,
+        [ERR_LIMIT] = 413,     [ERR_BUSY] = 429,      [ERR_NO_WORKER] = 503,
     };
     JSON(json, json_pack("{s:{s:s,s:o}}", "error", "code", err_code_name(err->code), "message",
                          json_text(err->text)));
@@ -100,7 +101,8 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct exch
         return send_json(connection, 200, request->json);
     if (request->text)
         return send_response(connection, 200, "text/plain; charset=utf-8",
-                             MHD_create_response_from_buffer(strlen(request->text), (void *)request->text,
+                             MHD_create_response_from_buffer(strlen(request->text),
+                                                             (void *)request->text,
                                                              MHD_RESPMEM_MUST_COPY));
     if (request->stream.next)
         return send_response(connection, 200, binary,
@@ -127,11 +129,13 @@ static bool authorise(const struct http *http, struct MHD_Connection *connection
     enum access access = exchange->route->access;
     if (!credentials || !text_starts(credentials, scheme))
         return err_set(err, ERR_TOKEN, "this request needs a token");
-    if (!tokens_check(http->tokens, credentials + sizeof scheme - 1, &exchange->request.arena, token, err))
+    if (!tokens_check(http->tokens, credentials + sizeof scheme - 1, &exchange->request.arena,
+                      token, err))
         return false;
     if (access != ANY_TOKEN && (access == WORKERS) != (token->role == ROLE_WORKER))
-        return err_set(err, ERR_FORBIDDEN, "the token '%s' has the role %s, but this needs the role %s",
-                       token->name, role_name(token->role), access == WORKERS ? "worker" : "client");
+        return err_set(err, ERR_FORBIDDEN,
+                       "the token '%s' has the role %s, but this needs the role %s", token->name,
+                       role_name(token->role), access == WORKERS ? "worker" : "client");
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_S);
     return true;
 }
@@ -139,7 +143,8 @@ static bool authorise(const struct http *http, struct MHD_Connection *connection
 static bool check_size(uint64_t size, struct err *err)
 {
     return size <= MOST_BODY_BYTES ||
-           err_set(err, ERR_LIMIT, "the request is past the limit of %d MiB", MOST_BODY_BYTES >> 20);
+           err_set(err, ERR_LIMIT, "the request is past the limit of %d MiB",
+                   MOST_BODY_BYTES >> 20);
 }
 
 static bool admit(const struct http *http, struct MHD_Connection *connection, const char *method,
@@ -155,8 +160,10 @@ static bool admit(const struct http *http, struct MHD_Connection *connection, co
         return true;
     if (version && !text_is(version, PROTOCOL_VERSION))
         return err_set(err, ERR_VERSION,
-                       "the server speaks protocol " PROTOCOL_VERSION " and its peer %.20s; upgrade "
-                       "the one with the lower number", version);
+                       "the server speaks protocol " PROTOCOL_VERSION
+                       " and its peer %.20s; upgrade "
+                       "the one with the lower number",
+                       version);
     if (!route->path)
         return err_set(err, ERR_NOT_FOUND, "there is no %.10s %.100s here", method, path);
     return authorise(http, connection, exchange, err) &&
@@ -176,9 +183,9 @@ static enum MHD_Result respond(struct MHD_Connection *connection, struct exchang
     return send_reply(connection, exchange);
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *upload,
-                                  size_t *upload_size, void **state)
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *upload, size_t *upload_size, void **state)
 {
     const struct http *http = context;
     struct exchange *exchange = *state;
@@ -253,11 +260,11 @@ bool http_start(struct http *http, int listener, struct err *err)
     http->daemon = MHD_start_daemon(
         MHD_USE_TLS | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
         NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_HTTPS_MEM_CERT,
-        http->identity_pem, MHD_OPTION_HTTPS_MEM_KEY, http->identity_pem, MHD_OPTION_HTTPS_PRIORITIES,
-        "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2", MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)UNKNOWN_IDLE_S,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)BLOCK_BYTES, MHD_OPTION_NOTIFY_COMPLETED,
-        on_completed, NULL, MHD_OPTION_END);
+        http->identity_pem, MHD_OPTION_HTTPS_MEM_KEY, http->identity_pem,
+        MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2",
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)UNKNOWN_IDLE_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)BLOCK_BYTES,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
     return http->daemon || err_set(err, ERR_SYSTEM, "libmicrohttpd cannot start an HTTPS server");
 }
 

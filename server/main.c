@@ -24,9 +24,12 @@ static struct settings read_settings(struct arena *arena, char **argv)
         "Serves a compile farm over HTTPS. The first start makes the farm's CA.",
         (const struct option_spec[]){
             { "--data", "DIR", "holds the CA, the tokens and the cache", .text = &settings.data },
-            { "--listen", "HOST:PORT", "the address to serve (127.0.0.1:7433)", .text = &settings.listen },
-            { "--url", "URL", "how others reach it, for join strings (from --listen)", .text = &settings.url },
-            { "--cache-size", "SIZE", "the most disk space for the cache (20G)", .number = &settings.cache_size },
+            { "--listen", "HOST:PORT", "the address to serve (127.0.0.1:7433)",
+              .text = &settings.listen },
+            { "--url", "URL", "how others reach it, for join strings (from --listen)",
+              .text = &settings.url },
+            { "--cache-size", "SIZE", "the most disk space for the cache (20G)",
+              .number = &settings.cache_size },
             { 0 } },
         OPERANDS_NONE
     };
@@ -66,9 +69,11 @@ static bool start(struct arena *arena, struct settings *settings, struct server 
         return false;
     settings->url = settings->url ? settings->url : default_url(arena, host, port);
     return join_check_url(settings->url, err) &&
-           (http->identity_pem = authority_issue(&server->authority, arena,
-                                                 host_of(arena, settings->url + strlen("https://")), err)) &&
-           file_replace(path_join(arena, settings->data, URL_FILE), span_of(settings->url), 0600, err) &&
+           (http->identity_pem =
+                authority_issue(&server->authority, arena,
+                                host_of(arena, settings->url + strlen("https://")), err)) &&
+           file_replace(path_join(arena, settings->data, URL_FILE), span_of(settings->url), 0600,
+                        err) &&
            http_start(http, listener, err);
 }
 
@@ -88,7 +93,8 @@ int main(int argc, char **argv)
     struct settings settings = read_settings(&arena, argv + 1);
     struct server server = { .chunks = chunk_index_new(&arena) };
     struct err err;
-    if (!daemon_begin(settings.data, &err) || !authority_open(&server.authority, &arena, settings.data, &err) ||
+    if (!daemon_begin(settings.data, &err) ||
+        !authority_open(&server.authority, &arena, settings.data, &err) ||
         !(server.stores = store_root_open(&arena, path_join(&arena, settings.data, "cache"),
                                           settings.cache_size, &err)))
         return err_report(&err);

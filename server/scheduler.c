@@ -97,9 +97,9 @@ struct scheduler {
 static struct share *hold_share(struct scheduler *scheduler, const char *user)
 {
     struct share *share;
-    LIST_FOREACH (share, &scheduler->shares, link)
-        if (text_is(share->user, user))
-            break;
+    LIST_FOREACH(share, &scheduler->shares, link)
+    if (text_is(share->user, user))
+        break;
     if (!share) {
         share = must_have(calloc(1, sizeof *share));
         share->user = arena_strdup(&share->arena, user);
@@ -216,9 +216,9 @@ static bool can_run(const struct worker *worker, const struct task *task, bool i
 static bool anyone_can_run(struct scheduler *scheduler, const struct task *task, bool if_sent)
 {
     const struct worker *worker;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        if (can_run(worker, task, if_sent))
-            return true;
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    if (can_run(worker, task, if_sent))
+        return true;
     return false;
 }
 
@@ -232,7 +232,8 @@ static struct worker *choose_worker(struct scheduler *scheduler, const struct ta
 {
     const struct digest *preferred = &LIST_FIRST(&task->watches)->seat->last_worker;
     struct worker *best = NULL, *worker;
-    LIST_FOREACH (worker, &scheduler->workers, link) {
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    {
         /* A worker between polls may be dead, and gets its turn when it polls again. */
         if (!free_slots(worker) || worker->wake < 0 || !can_run(worker, task, false) ||
             (worker->busy && worker->memory_in_use + task->memory > worker->offer.memory))
@@ -256,9 +257,9 @@ static bool goes_before(const struct task *a, const struct task *b)
 static bool has_room(struct scheduler *scheduler)
 {
     const struct worker *worker;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        if (worker->wake >= 0 && free_slots(worker))
-            return true;
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    if (worker->wake >= 0 && free_slots(worker))
+        return true;
     return false;
 }
 
@@ -267,11 +268,11 @@ static void dispatch(struct scheduler *scheduler)
     while (!TAILQ_EMPTY(&scheduler->queue) && has_room(scheduler)) {
         struct task *best = NULL, *task;
         struct worker *chosen = NULL, *worker;
-        TAILQ_FOREACH (task, &scheduler->queue, link)
-            if ((!best || goes_before(task, best)) && (worker = choose_worker(scheduler, task))) {
-                best = task;
-                chosen = worker;
-            }
+        TAILQ_FOREACH(task, &scheduler->queue, link)
+        if ((!best || goes_before(task, best)) && (worker = choose_worker(scheduler, task))) {
+            best = task;
+            chosen = worker;
+        }
         if (!best)
             return;
         best->attempts++;
@@ -358,16 +359,16 @@ json_t *scheduler_describe(struct scheduler *scheduler)
     json_int_t queued = 0;
     const struct worker *worker;
     const struct task *task;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        json_array_append_new(
-            workers, json_pack("{s:o,s:o,s:I,s:I,s:I,s:o,s:o}", "name", json_text(worker->offer.name),
-                               "processor", json_text(worker->offer.processor), "slots",
-                               (json_int_t)worker->offer.slots, "busy", (json_int_t)worker->busy,
-                               "memory", (json_int_t)worker->offer.memory, "toolchains",
-                               json_texts(&worker->offer.toolchains), "gpus",
-                               json_texts(&worker->offer.gpus)));
-    TAILQ_FOREACH (task, &scheduler->queue, link)
-        queued++;
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    json_array_append_new(
+        workers,
+        json_pack("{s:o,s:o,s:I,s:I,s:I,s:o,s:o}", "name", json_text(worker->offer.name),
+                  "processor", json_text(worker->offer.processor), "slots",
+                  (json_int_t)worker->offer.slots, "busy", (json_int_t)worker->busy, "memory",
+                  (json_int_t)worker->offer.memory, "toolchains",
+                  json_texts(&worker->offer.toolchains), "gpus", json_texts(&worker->offer.gpus)));
+    TAILQ_FOREACH(task, &scheduler->queue, link)
+    queued++;
     return json_pack("{s:o,s:I,s:I,s:I}", "workers", workers, "jobs", (json_int_t)scheduler->jobs,
                      "queued", queued, "stages_run", (json_int_t)scheduler->stages_run);
 }
@@ -376,9 +377,9 @@ bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id)
 {
     LOCKED(&scheduler->lock);
     const struct worker *worker;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        if (digests_has(&worker->offer.tools, id))
-            return true;
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    if (digests_has(&worker->offer.tools, id))
+        return true;
     return false;
 }
 
@@ -391,8 +392,12 @@ struct seat *seat_open(struct scheduler *scheduler, const char *team, const char
         return NULL;
     }
     struct seat *seat = must_have(calloc(1, sizeof *seat));
-    *seat = (struct seat){ .scheduler = scheduler, .team = team, .job_id = job_id, .wake = wake,
-                           .number = scheduler->numbers++, .share = hold_share(scheduler, user) };
+    *seat = (struct seat){ .scheduler = scheduler,
+                           .team = team,
+                           .job_id = job_id,
+                           .wake = wake,
+                           .number = scheduler->numbers++,
+                           .share = hold_share(scheduler, user) };
     STAILQ_INIT(&seat->letters);
     scheduler->jobs++;
     return seat;
@@ -433,7 +438,8 @@ void seat_close(struct seat *seat)
 
 static struct digests copy_digests(struct arena *arena, const struct digests *ids)
 {
-    return (struct digests){ (void *)arena_copy(arena, ids->at, ids->n * sizeof *ids->at), ids->n, ids->n };
+    return (struct digests){ (void *)arena_copy(arena, ids->at, ids->n * sizeof *ids->at), ids->n,
+                             ids->n };
 }
 
 /* An edited file needs about as much memory as it did before the edit. */
@@ -446,7 +452,8 @@ static size_t peak_cell_of(const struct stage *stage)
     return digest_number(&digest) % PEAK_CELLS;
 }
 
-static struct task *new_task(struct seat *seat, const struct demand *demand, const struct digest *key)
+static struct task *new_task(struct seat *seat, const struct demand *demand,
+                             const struct digest *key)
 {
     BUF(stage);
     struct scheduler *scheduler = seat->scheduler;
@@ -475,9 +482,9 @@ static struct task *new_task(struct seat *seat, const struct demand *demand, con
 static struct task *find_equal(struct seat *seat, const struct digest *key)
 {
     struct task *task;
-    LIST_FOREACH (task, &seat->scheduler->buckets[digest_number(key) % TASK_BUCKETS], in_bucket)
-        if (digest_equal(&task->key, key) && text_is(task->team, seat->team) && !task->is_cancelled)
-            break;
+    LIST_FOREACH(task, &seat->scheduler->buckets[digest_number(key) % TASK_BUCKETS], in_bucket)
+    if (digest_equal(&task->key, key) && text_is(task->team, seat->team) && !task->is_cancelled)
+        break;
     return task;
 }
 
@@ -533,9 +540,9 @@ static struct worker *find_worker(struct scheduler *scheduler, const struct work
 {
     struct digest id = worker_id(name);
     struct worker *worker;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        if (digest_equal(&worker->id, &id))
-            break;
+    LIST_FOREACH(worker, &scheduler->workers, link)
+    if (digest_equal(&worker->id, &id))
+        break;
     return worker;
 }
 
@@ -589,7 +596,8 @@ void scheduler_take_orders(struct scheduler *scheduler, const struct worker_name
     /* A newer poll of the same worker has taken over if the eventfd is not ours. */
     if (worker && worker->wake == wake) {
         worker->wake = -1;
-        TAILQ_FOREACH (task, &worker->tasks, link) {
+        TAILQ_FOREACH(task, &worker->tasks, link)
+        {
             if (task->is_cancelled) {
                 *LIST_ADD(&arena, &cancels) = task->id;
                 task->is_cancel_sent = true;
@@ -616,7 +624,8 @@ void scheduler_retire(struct scheduler *scheduler, const struct worker_name *nam
     dispatch(scheduler);
 }
 
-static struct task *find_task(struct scheduler *scheduler, const struct worker_name *name, uint64_t id)
+static struct task *find_task(struct scheduler *scheduler, const struct worker_name *name,
+                              uint64_t id)
 {
     struct worker *worker = find_worker(scheduler, name);
     struct task *task = worker ? TAILQ_FIRST(&worker->tasks) : NULL;
@@ -626,7 +635,8 @@ static struct task *find_task(struct scheduler *scheduler, const struct worker_n
 }
 
 bool scheduler_find_task(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
-                         struct arena *arena, const char **team, struct stage *stage, struct err *err)
+                         struct arena *arena, const char **team, struct stage *stage,
+                         struct err *err)
 {
     LOCKED(&scheduler->lock);
     const struct task *task = find_task(scheduler, name, id);

@@ -7,13 +7,15 @@
 
 struct scheduler *scheduler_new(int64_t now_ms);
 void scheduler_free(struct scheduler *scheduler);
-/* Gives up on silent workers, and on stages that no worker can run. Call it a few times a second. */
+/* Gives up on silent workers, and on stages that no worker can run. Call it a few times a second.
+ */
 void scheduler_tick(struct scheduler *scheduler, int64_t now_ms);
 json_t *scheduler_describe(struct scheduler *scheduler);
 /* Whether some worker has this program or library of its own. */
 bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
 
-/* A job's side. `wake`, an eventfd, is written when the job has events. NULL if the farm is full. */
+/* A job's side. `wake`, an eventfd, is written when the job has events. NULL if the farm is full.
+ */
 struct seat *seat_open(struct scheduler *scheduler, const char *team, const char *user,
                        const char *job_id, int wake, struct err *err);
 /* Cancels each stage that no other job waits for. */
@@ -46,6 +48,7 @@ void scheduler_take_orders(struct scheduler *scheduler, const struct worker_name
 void scheduler_retire(struct scheduler *scheduler, const struct worker_name *name, bool gone);
 /* Copies a task's team and stage. Fails unless the task is this worker's. */
 bool scheduler_find_task(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
-                         struct arena *arena, const char **team, struct stage *stage, struct err *err);
+                         struct arena *arena, const char **team, struct stage *stage,
+                         struct err *err);
 void scheduler_report(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
                       const struct event *event);

@@ -7,7 +7,10 @@
 #include "tokens.h"
 #include <time.h>
 
-#define DATA_OPTION(target) { "--data", "DIR", "the server's data folder", .text = (target) }
+#define DATA_OPTION(target)                                                                        \
+    {                                                                                              \
+        "--data", "DIR", "the server's data folder", .text = (target)                              \
+    }
 
 static const char *find_url(struct arena *arena, const char *data_dir, struct err *err)
 {
@@ -33,11 +36,14 @@ static int create(struct arena *arena, char **argv)
             DATA_OPTION(&data),
             { "--role", "ROLE", "client, worker or admin", .text = &role },
             { "--name", "NAME", "who or what will use it", .text = &token.name },
-            { "--team", "TEAM", "whose sources and results it shares (default)", .text = &token.team },
-            { "--publish", NULL, "its builds give the team hits without preprocessing", .flag = &token.may_publish },
+            { "--team", "TEAM", "whose sources and results it shares (default)",
+              .text = &token.team },
+            { "--publish", NULL, "its builds give the team hits without preprocessing",
+              .flag = &token.may_publish },
             { "--no-gpu", NULL, "it may not run code on the farm's GPUs", .flag = &no_gpu },
             { "--days", "N", "it expires after this many days (never)", .number = &days },
-            { "--url", "URL", "where its user reaches the farm (the server's own)", .text = &join.url },
+            { "--url", "URL", "where its user reaches the farm (the server's own)",
+              .text = &join.url },
             { 0 } },
         OPERANDS_NONE
     };
@@ -49,8 +55,8 @@ static int create(struct arena *arena, char **argv)
     token.may_use_gpus = !no_gpu;
     token.may_publish |= token.role == ROLE_ADMIN;
     token.expires_s = days ? time(NULL) + (int64_t)days * 86400 : 0;
-    if (!(join.url || (join.url = find_url(arena, data, &err))) || !join_check_url(join.url, &err) ||
-        !authority_open(&authority, arena, data, &err))
+    if (!(join.url || (join.url = find_url(arena, data, &err))) ||
+        !join_check_url(join.url, &err) || !authority_open(&authority, arena, data, &err))
         return err_report(&err);
     SCOPED(tokens_release) struct tokens *tokens = tokens_open(data, &err);
     struct digest_hex secret = join_new_secret();
@@ -75,7 +81,8 @@ static int list(struct arena *arena, char **argv)
     bool as_json = false;
     const struct command_spec command = {
         "rnvcc-server token list --data DIR [--json]", "Lists the tokens, without their secrets.",
-        (const struct option_spec[]){ DATA_OPTION(&data), { "--json", NULL, "print JSON", .flag = &as_json }, { 0 } },
+        (const struct option_spec[]){
+            DATA_OPTION(&data), { "--json", NULL, "print JSON", .flag = &as_json }, { 0 } },
         OPERANDS_NONE
     };
     struct token_list all = { 0 };
@@ -88,11 +95,11 @@ static int list(struct arena *arena, char **argv)
         return err_report(&err);
     JSON(rows, json_array());
     EACH (token, &all) {
-        json_array_append_new(rows, json_pack("{s:o,s:s,s:s,s:s,s:b,s:b,s:I}", "name",
-                                              json_text(token->name), "team", token->team, "role",
-                                              role_name(token->role), "state", state_of(token),
-                                              "publish", token->may_publish, "gpu", token->may_use_gpus,
-                                              "expires", (json_int_t)token->expires_s));
+        json_array_append_new(
+            rows, json_pack("{s:o,s:s,s:s,s:s,s:b,s:b,s:I}", "name", json_text(token->name), "team",
+                            token->team, "role", role_name(token->role), "state", state_of(token),
+                            "publish", token->may_publish, "gpu", token->may_use_gpus, "expires",
+                            (json_int_t)token->expires_s));
         if (!as_json)
             printf("%-24s %-16s %-7s %-8s%s%s\n", token->name, token->team, role_name(token->role),
                    state_of(token), token->may_publish ? " publish" : "",
@@ -109,7 +116,8 @@ static int revoke_named(struct arena *arena, char **argv)
     const struct command_spec command = {
         "rnvcc-server token revoke --data DIR --name NAME",
         "Revokes every token of that name, from its next request on.",
-        (const struct option_spec[]){ DATA_OPTION(&data), { "--name", "NAME", "the token's name", .text = &name }, { 0 } },
+        (const struct option_spec[]){
+            DATA_OPTION(&data), { "--name", "NAME", "the token's name", .text = &name }, { 0 } },
         OPERANDS_NONE
     };
     struct err err;
@@ -123,9 +131,10 @@ static int revoke_named(struct arena *arena, char **argv)
 int token_command(char **argv)
 {
     ARENA(arena);
-    const struct command_spec command = { "rnvcc-server token create|list|revoke --data DIR ...",
-                                          "Manages the farm's tokens. Each action has its own --help.",
-                                          NULL, OPERANDS_NONE };
+    const struct command_spec command = {
+        "rnvcc-server token create|list|revoke --data DIR ...",
+        "Manages the farm's tokens. Each action has its own --help.", NULL, OPERANDS_NONE
+    };
     if (text_is(argv[0], "create"))
         return create(&arena, argv + 1);
     if (text_is(argv[0], "list"))

@@ -61,11 +61,12 @@ static bool prepare(struct tokens *tokens, const char *path, struct err *err)
         return failed(tokens, err);
     if (!check_version(tokens, err))
         return false;
-    if (sqlite3_exec(tokens->db,
-                     "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role "
-                     "TEXT, may_publish INTEGER, may_use_gpus INTEGER, is_revoked INTEGER, expires_s "
-                     "INTEGER, id BLOB PRIMARY KEY); PRAGMA user_version = 1; COMMIT",
-                     NULL, NULL, NULL) ||
+    if (sqlite3_exec(
+            tokens->db,
+            "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role "
+            "TEXT, may_publish INTEGER, may_use_gpus INTEGER, is_revoked INTEGER, expires_s "
+            "INTEGER, id BLOB PRIMARY KEY); PRAGMA user_version = 1; COMMIT",
+            NULL, NULL, NULL) ||
         sqlite3_prepare_v2(tokens->db, "SELECT " COLUMNS " FROM tokens WHERE id = ?", -1,
                            &tokens->find, NULL))
         return failed(tokens, err);
@@ -96,11 +97,11 @@ void tokens_release(struct tokens **tokens)
 static bool is_team_name(const char *name)
 {
     size_t n = strlen(name);
-    return n && n <= LONGEST_NAME &&
-           strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
+    return n && n <= LONGEST_NAME && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
 }
 
-bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret, struct err *err)
+bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret,
+                struct err *err)
 {
     struct digest id = digest_of(span_of(secret));
     if (!is_team_name(token->team))
@@ -149,7 +150,8 @@ static struct token read_token(sqlite3_stmt *row, struct arena *arena)
     return token;
 }
 
-bool tokens_list(struct tokens *tokens, struct arena *arena, struct token_list *list, struct err *err)
+bool tokens_list(struct tokens *tokens, struct arena *arena, struct token_list *list,
+                 struct err *err)
 {
     LOCKED(&tokens->lock);
     STATEMENT(rows, tokens, "SELECT " COLUMNS " FROM tokens ORDER BY team, name");

@@ -1,5 +1,6 @@
 /* tokens.h: who may use the farm. Only digests of secrets are stored, in tokens.db.
- * A change made by another process holds from the next request on. Safe to share between threads. */
+ * A change made by another process holds from the next request on. Safe to share between threads.
+ */
 #pragma once
 #include "base/digest.h"
 #include "base/err.h"

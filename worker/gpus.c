@@ -14,9 +14,10 @@ struct strs gpus_find(struct arena *arena)
     char name[128];
     if (!init || !get_name || !get_attribute || init(0))
         return gpus;
-    for (int gpu = 0, major, minor; !get_name(name, sizeof name, gpu) &&
-                                    !get_attribute(&major, CAPABILITY_MAJOR, gpu) &&
-                                    !get_attribute(&minor, CAPABILITY_MINOR, gpu); gpu++)
+    for (int gpu = 0, major, minor;
+         !get_name(name, sizeof name, gpu) && !get_attribute(&major, CAPABILITY_MAJOR, gpu) &&
+         !get_attribute(&minor, CAPABILITY_MINOR, gpu);
+         gpu++)
         strs_add(arena, &gpus, arena_printf(arena, "sm_%d%d %s", major, minor, name));
     return gpus;
 }

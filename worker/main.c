@@ -28,22 +28,32 @@ static struct settings read_settings(struct arena *arena, char **argv, struct wo
     *offer = (struct worker_offer){ arena_strdup(arena, join_new_secret().text), host,
                                     machine_processor(), machine_cores(),
                                     .memory = machine_memory() / 10 * 9 };
-    *limits = (struct limits){ .seconds = 3600, .processes = 256, .disk = 4ULL << 30, .messages = 16 << 20 };
+    *limits = (struct limits){
+        .seconds = 3600, .processes = 256, .disk = 4ULL << 30, .messages = 16 << 20
+    };
     const struct command_spec command = {
         "rnvcc-worker --data DIR [--slots N]",
         "Runs a farm's stages, each in a sandbox. It takes its join string from RNVCC_JOIN or\n"
-        "--join-file, and opens no port. SIGTERM lets running stages finish; a second one does not.",
+        "--join-file, and opens no port. SIGTERM lets running stages finish; a second one does "
+        "not.",
         (const struct option_spec[]){
             { "--data", "DIR", "holds the cache and the running jobs", .text = &settings.data },
             { "--join-file", "FILE", "holds the join string", .text = &settings.join_file },
             { "--name", "NAME", "its name in the farm (the host's)", .text = &offer->name },
-            { "--slots", "N", "stages at once (the cores that it may use)", .number = &offer->slots },
-            { "--memory", "SIZE", "memory for stages (90% of what it may use)", .number = &offer->memory },
-            { "--stage-seconds", "N", "the longest that a stage may run (3600)", .number = &limits->seconds },
-            { "--stage-disk", "SIZE", "the most that a stage may write (4G)", .number = &limits->disk },
-            { "--cache-size", "SIZE", "the most disk space for the cache (10G)", .number = &settings.cache_size },
-            { "--toolchain", "PROGRAM", "one more nvcc or host compiler to offer", .list = &settings.toolchains },
-            { "--own-tools-only", NULL, "never run a compiler that a client sent", .flag = &offer->own_tools_only },
+            { "--slots", "N", "stages at once (the cores that it may use)",
+              .number = &offer->slots },
+            { "--memory", "SIZE", "memory for stages (90% of what it may use)",
+              .number = &offer->memory },
+            { "--stage-seconds", "N", "the longest that a stage may run (3600)",
+              .number = &limits->seconds },
+            { "--stage-disk", "SIZE", "the most that a stage may write (4G)",
+              .number = &limits->disk },
+            { "--cache-size", "SIZE", "the most disk space for the cache (10G)",
+              .number = &settings.cache_size },
+            { "--toolchain", "PROGRAM", "one more nvcc or host compiler to offer",
+              .list = &settings.toolchains },
+            { "--own-tools-only", NULL, "never run a compiler that a client sent",
+              .flag = &offer->own_tools_only },
             { 0 } },
         OPERANDS_NONE
     };
@@ -63,7 +73,8 @@ static bool read_join(struct arena *arena, const char *file, struct join *join, 
         return false;
     if (!file && !env_value("RNVCC_JOIN"))
         return err_set(err, ERR_INVALID, "give a join string in RNVCC_JOIN or with --join-file");
-    bool ok = join_parse(file ? buf_span(&text) : span_of(env_value("RNVCC_JOIN")), arena, join, err);
+    bool ok =
+        join_parse(file ? buf_span(&text) : span_of(env_value("RNVCC_JOIN")), arena, join, err);
     unsetenv("RNVCC_JOIN");
     return ok;
 }
@@ -76,7 +87,8 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
     const char *data = path_real(arena, settings->data);
     worker->jobs_dir = path_join(arena, data, "jobs");
     worker->store.owner = "farm";
-    worker->store.root = store_root_open(arena, path_join(arena, data, "cache"), settings->cache_size, err);
+    worker->store.root =
+        store_root_open(arena, path_join(arena, data, "cache"), settings->cache_size, err);
     dir_remove(worker->jobs_dir);
     if (!worker->store.root || !dir_make(worker->jobs_dir, 0700, err) ||
         !toolchains_find(&worker->toolchains, arena, &settings->toolchains, worker->jobs_dir,
@@ -98,7 +110,8 @@ static bool poll_once(struct worker *worker, int cancel_socket, struct err *err)
     offer_encode(&worker->offer, &offer);
     put_bytes(&request, buf_span(&offer));
     task_ids_encode(&running, &request);
-    struct exchange exchange = { "/v1/work/poll", buf_span(&request), cancel_socket, .reply = &reply };
+    struct exchange exchange = { "/v1/work/poll", buf_span(&request), cancel_socket,
+                                 .reply = &reply };
     if (!farm_exchange(worker->farm, &exchange, err))
         return false;
     struct wire in = { buf_span(&reply), false };
@@ -118,7 +131,8 @@ static void say_leaving(struct worker *worker, bool gone)
     struct err ignored;
     put_text(&request, worker->offer.session);
     put_number(&request, gone);
-    farm_exchange(worker->farm, &(struct exchange){ "/v1/work/leave", .request = buf_span(&request) }, &ignored);
+    farm_exchange(worker->farm,
+                  &(struct exchange){ "/v1/work/leave", .request = buf_span(&request) }, &ignored);
 }
 
 struct service {
@@ -185,7 +199,8 @@ int main(int argc, char **argv)
     struct settings settings = read_settings(&arena, argv + (argc > 0), &worker);
     struct join join;
     struct err err;
-    if (!read_join(&arena, settings.join_file, &join, &err) || !prepare(&worker, &arena, &settings, &err))
+    if (!read_join(&arena, settings.join_file, &join, &err) ||
+        !prepare(&worker, &arena, &settings, &err))
         return err_report(&err);
     SCOPED(farm_release) struct farm *farm = farm_new(&join);
     worker.farm = farm;

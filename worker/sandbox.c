@@ -7,9 +7,11 @@
 
 enum { MEASURE_MS = 50, MEASURE_DISK_MS = 500, MOST_OPEN_FILES = 1024 };
 
-static const char *const isolation[] = { "--unshare-all", "--unshare-user", "--die-with-parent",
-                                         "--new-session", "--hostname", "rnvcc", "--cap-drop", "ALL",
-                                         "--clearenv", NULL };
+static const char *const isolation[] = { "--unshare-all",     "--unshare-user",
+                                         "--die-with-parent", "--new-session",
+                                         "--hostname",        "rnvcc",
+                                         "--cap-drop",        "ALL",
+                                         "--clearenv",        NULL };
 static const char *const devices[] = { "/dev/null", "/dev/zero", "/dev/urandom" };
 
 static const char *advice(void)
@@ -53,12 +55,14 @@ static void measure(long pid, uint64_t most_processes, struct usage *usage)
     BUF(pages);
     struct err ignored;
     if (file_read(arena_printf(&arena, "/proc/%ld/statm", pid), &pages, &ignored))
-        usage->memory += strtoull(pages.at + strcspn(pages.at, " "), NULL, 10) * (uint64_t)getpagesize();
+        usage->memory +=
+            strtoull(pages.at + strcspn(pages.at, " "), NULL, 10) * (uint64_t)getpagesize();
     usage->processes++;
     struct strs threads = dir_names(&arena, arena_printf(&arena, "/proc/%ld/task", pid));
     EACH (thread, &threads) {
         BUF(children);
-        if (!file_read(arena_printf(&arena, "/proc/%ld/task/%s/children", pid, *thread), &children, &ignored))
+        if (!file_read(arena_printf(&arena, "/proc/%ld/task/%s/children", pid, *thread), &children,
+                       &ignored))
             continue;
         char *rest = children.at;
         for (long child; usage->processes <= most_processes && (child = strtol(rest, &rest, 10));)
@@ -77,9 +81,9 @@ struct supervision {
 static bool within(struct supervision *run, uint64_t used, uint64_t limit, uint64_t unit,
                    const char *what)
 {
-    return used <= limit || err_set(&run->verdict, ERR_LIMIT, "%s went past the worker's limit of %llu %s",
-                                    tool_name(run->space->stage->tool),
-                                    (unsigned long long)(limit / unit), what);
+    return used <= limit ||
+           err_set(&run->verdict, ERR_LIMIT, "%s went past the worker's limit of %llu %s",
+                   tool_name(run->space->stage->tool), (unsigned long long)(limit / unit), what);
 }
 
 static bool supervise(void *context, const struct proc *proc, struct capture *capture)
@@ -105,7 +109,8 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
            within(run, usage.memory, limits->memory, 1 << 20, "MiB of memory") &&
            within(run, usage.processes, limits->processes, 1, "processes") &&
            within(run, disk, limits->disk, 1 << 20, "MiB of files") &&
-           within(run, capture->out.n + capture->errors.n, limits->messages, 1 << 20, "MiB of messages");
+           within(run, capture->out.n + capture->errors.n, limits->messages, 1 << 20,
+                  "MiB of messages");
 }
 
 /* Every mount point was made by the workspace and has no link in its path. */
@@ -116,7 +121,8 @@ static bool add_mounts(struct workspace *space, struct strs *argv, struct err *e
     strs_add(arena, &writable, WORKSPACE_TEMPORARY);
     strs_add_all(arena, argv, STRS("--ro-bind", space->root, "/"));
     EACH (dir, &writable)
-        strs_add_all(arena, argv, STRS("--bind", arena_printf(arena, "%s%s", space->root, *dir), *dir));
+        strs_add_all(arena, argv,
+                     STRS("--bind", arena_printf(arena, "%s%s", space->root, *dir), *dir));
     for (size_t i = 0; i < COUNT(devices); i++) {
         if (!workspace_add(space, devices[i], span_of(""), err))
             return false;
@@ -131,14 +137,16 @@ static bool command_line(const struct sandbox *sandbox, struct workspace *space,
                          struct strs *argv, struct err *err)
 {
     struct arena *arena = space->arena;
-    strs_add_all(arena, argv, STRS(sandbox->bwrap, "--json-status-fd", arena_printf(arena, "%d", status_fd)));
+    strs_add_all(arena, argv,
+                 STRS(sandbox->bwrap, "--json-status-fd", arena_printf(arena, "%d", status_fd)));
     strs_add_all(arena, argv, isolation);
     if (!add_mounts(space, argv, err))
         return false;
     /* As options, so that a stage's LD_PRELOAD never applies to bubblewrap itself. */
     EACH (entry, &space->env)
         if (**entry != '=' && strchr(*entry, '='))
-            strs_add_all(arena, argv, STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
+            strs_add_all(arena, argv,
+                         STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
     strs_add_all(arena, argv, STRS("--chdir", space->dir, "--"));
     strs_add_all(arena, argv, space->stage->argv.at);
     return true;
@@ -167,8 +175,12 @@ bool sandbox_run(const struct sandbox *sandbox, struct workspace *space, struct 
     const struct proc_limit limits[] = { { RLIMIT_CORE, 0 },
                                          { RLIMIT_FSIZE, sandbox->limits.disk },
                                          { RLIMIT_NOFILE, MOST_OPEN_FILES } };
-    struct proc proc = { .argv = argv.at, .env = (const char *const[]){ NULL }, .in = nothing,
-                         .shared = { status_fd }, .own_session = true, .limits = limits,
+    struct proc proc = { .argv = argv.at,
+                         .env = (const char *const[]){ NULL },
+                         .in = nothing,
+                         .shared = { status_fd },
+                         .own_session = true,
+                         .limits = limits,
                          .limit_count = COUNT(limits) };
     int64_t now = clock_ms();
     struct supervision run = { sandbox, space, now, now, now, 0, { 0 } };
@@ -180,5 +192,6 @@ bool sandbox_run(const struct sandbox *sandbox, struct workspace *space, struct 
         return false;
     }
     *result = (struct result){ .ms = (uint64_t)(clock_ms() - now), .peak_memory = run.peak_memory };
-    return tool_started(status_fd, &capture, err) && workspace_collect(space, &capture, result, err);
+    return tool_started(status_fd, &capture, err) &&
+           workspace_collect(space, &capture, result, err);
 }

@@ -140,9 +140,9 @@ void tasks_cancel(struct worker *worker, const struct task_ids *ids)
 {
     struct task *task;
     LOCKED(&worker->lock);
-    LIST_FOREACH (task, &worker->tasks, link)
-        if (!ids || task_ids_has(ids, task->id))
-            task->is_cancelled = true;
+    LIST_FOREACH(task, &worker->tasks, link)
+    if (!ids || task_ids_has(ids, task->id))
+        task->is_cancelled = true;
 }
 
 struct task_ids tasks_running(struct worker *worker, struct arena *arena)
@@ -150,7 +150,7 @@ struct task_ids tasks_running(struct worker *worker, struct arena *arena)
     struct task_ids ids = { 0 };
     const struct task *task;
     LOCKED(&worker->lock);
-    LIST_FOREACH (task, &worker->tasks, link)
-        *LIST_ADD(arena, &ids) = task->id;
+    LIST_FOREACH(task, &worker->tasks, link)
+    *LIST_ADD(arena, &ids) = task->id;
     return ids;
 }

@@ -16,7 +16,8 @@ bool toolchains_supply(const struct toolchains *toolchains, const struct digest 
     VIEW(file);
     struct err ignored;
     const char *path = map_get(&toolchains->paths, digest_span(id));
-    return path && view_open(&file, path, &ignored) && store_put_as(store, id, file.bytes, &ignored);
+    return path && view_open(&file, path, &ignored) &&
+           store_put_as(store, id, file.bytes, &ignored);
 }
 
 static void add_tool(struct search *search, const char *program, const char *const *host_flags)
@@ -62,26 +63,31 @@ static void add_toolchain(struct search *search, const char *program)
         add_name(search, program, " ");
         return;
     }
-    for (const char *const *tool = STRS("cudafe++", "ptxas", "fatbinary", "../nvvm/bin/cicc"); *tool; tool++)
+    for (const char *const *tool = STRS("cudafe++", "ptxas", "fatbinary", "../nvvm/bin/cicc");
+         *tool; tool++)
         add_tool(search, path_join(arena, bin, *tool), NULL);
     add_name(search, program, "release");
 }
 
-bool toolchains_find(struct toolchains *toolchains, struct arena *arena, const struct strs *programs,
-                     const char *scratch, const struct store *store, struct err *err)
+bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
+                     const struct strs *programs, const char *scratch, const struct store *store,
+                     struct err *err)
 {
     struct site site;
     struct strs env = env_current(arena), all = env_copy(arena, programs);
     site_init(&site, arena, scratch, NULL);
     SCOPED(fd_close) __attribute__((unused)) int memo = site.memo;
     struct search search = { toolchains,
-                             { .env = &env, .scratch = scratch, .since_ns = clock_next_file_tick(),
+                             { .env = &env,
+                               .scratch = scratch,
+                               .since_ns = clock_next_file_tick(),
                                .facts = { arena, &site } },
                              store };
     EACH (program, programs)
         if (!path_is_program(*program))
             return err_set(err, ERR_NOT_FOUND, "--toolchain '%s' is not a program", *program);
-    const char *search_path = arena_printf(arena, "%s:/usr/local/cuda/bin", getenv("PATH") ?: "/usr/bin");
+    const char *search_path =
+        arena_printf(arena, "%s:/usr/local/cuda/bin", getenv("PATH") ?: "/usr/bin");
     for (const char *const *name = STRS("nvcc", "gcc"); *name; name++) {
         const char *program = path_which(arena, *name, search_path);
         if (program && !strs_has(&all, program))

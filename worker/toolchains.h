@@ -10,8 +10,9 @@ struct toolchains {
 };
 
 /* Looks at `programs` (each an nvcc or a host compiler), and at the usual ones in PATH. */
-bool toolchains_find(struct toolchains *toolchains, struct arena *arena, const struct strs *programs,
-                     const char *scratch, const struct store *store, struct err *err);
+bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
+                     const struct strs *programs, const char *scratch, const struct store *store,
+                     struct err *err);
 /* Copies a tool into the store if it is one of ours and is still as it was found. */
 bool toolchains_supply(const struct toolchains *toolchains, const struct digest *id,
                        const struct store *store);

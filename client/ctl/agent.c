@@ -115,8 +115,8 @@ static void accept_one(struct agent *agent, int listener)
 static void accept_until_idle(struct agent *agent, int listener, int dir)
 {
     /* With its socket gone, as when the home is removed, nobody can reach it again. */
-    while (!daemon_is_stopping() &&
-           (agent->active || (clock_ms() - agent->used_ms < IDLE_MS && faccessat(dir, "socket", F_OK, 0) == 0)))
+    while (!daemon_is_stopping() && (agent->active || (clock_ms() - agent->used_ms < IDLE_MS &&
+                                                       faccessat(dir, "socket", F_OK, 0) == 0)))
         if (poll(&(struct pollfd){ listener, POLLIN, 0 }, 1, CHECK_MS) > 0)
             accept_one(agent, listener);
     unlinkat(dir, "socket", 0);
@@ -130,7 +130,8 @@ static int listen_in(int dir, struct err *err)
     struct sockaddr_un address = agent_address(dir);
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     unlinkat(dir, "socket", 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 || listen(listener, SOMAXCONN) < 0) {
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0) {
         err_errno(err, "cannot listen on a socket");
         fd_close(&listener);
     }
@@ -141,8 +142,9 @@ static int listen_in(int dir, struct err *err)
 static bool let_go(int ready, struct err *err)
 {
     FD(nothing, open("/dev/null", O_RDWR));
-    return (chdir("/") == 0 && dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDOUT_FILENO) >= 0 &&
-            dup2(nothing, STDERR_FILENO) >= 0 && write(ready, "", 1) == 1) ||
+    return (chdir("/") == 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
+            dup2(nothing, STDOUT_FILENO) >= 0 && dup2(nothing, STDERR_FILENO) >= 0 &&
+            write(ready, "", 1) == 1) ||
            err_errno(err, "cannot leave the terminal");
 }
 
@@ -153,7 +155,8 @@ static bool run(struct arena *arena, int ready, struct err *err)
     struct join join;
     if (!settings_load(&settings, arena, err))
         return false;
-    const char *join_text = settings_join_text(&settings, arena) ?: "", *path = agent_dir(&settings, arena, join_text);
+    const char *join_text = settings_join_text(&settings, arena) ?: "",
+               *path = agent_dir(&settings, arena, join_text);
     if (!daemon_begin(path, err))
         return err->code == ERR_BUSY && let_go(ready, err);
     if (!(agent.uploader.cache.root = settings_open_cache(&settings, arena, err)))

@@ -6,10 +6,12 @@
 
 enum { MOST_ROUNDS = 6, MOST_RECONNECTS = 3, RECONNECT_MS = 250 };
 
-static bool post(struct agent_call *call, const char *path, struct span request, struct buf *reply, struct err *err)
+static bool post(struct agent_call *call, const char *path, struct span request, struct buf *reply,
+                 struct err *err)
 {
     const struct uploader *uploader = &call->uploader;
-    struct exchange exchange = { path, request, uploader->cancel_socket, uploader->traffic, .reply = reply };
+    struct exchange exchange = { path, request, uploader->cancel_socket, uploader->traffic,
+                                 .reply = reply };
     return farm_exchange(uploader->farm, &exchange, err);
 }
 
@@ -39,7 +41,8 @@ static bool fetch(struct agent_call *call, struct err *err)
 }
 
 /* A server may ask only for what the job names, not for whatever else is in the cache. */
-static bool keep_offered(const struct map *files, const struct digests *named, struct digests *asked, struct err *err)
+static bool keep_offered(const struct map *files, const struct digests *named,
+                         struct digests *asked, struct err *err)
 {
     EACH (id, asked)
         if (!map_get(files, digest_span(id)) && !digests_has(named, id))
@@ -47,7 +50,8 @@ static bool keep_offered(const struct map *files, const struct digests *named, s
     return true;
 }
 
-static bool read_job_reply(struct agent_call *call, struct span job, struct span reply, struct digests *asked, struct err *err)
+static bool read_job_reply(struct agent_call *call, struct span job, struct span reply,
+                           struct digests *asked, struct err *err)
 {
     struct wire request = { job, false }, in = { reply, false };
     struct graph graph;
@@ -55,7 +59,8 @@ static bool read_job_reply(struct agent_call *call, struct span job, struct span
     enum job_reply kind = get_below(&in, JOB_REPLIES);
     if (kind == JOB_NEEDS_BLOBS) {
         *asked = get_digests(&in, call->arena);
-        return err_set(err, ERR_MISSING, "the farm keeps losing the job's files; is its cache too small?");
+        return err_set(err, ERR_MISSING,
+                       "the farm keeps losing the job's files; is its cache too small?");
     }
     if (kind == JOB_FAILED) {
         get_err(&in, err);
@@ -84,10 +89,13 @@ static bool run_job(struct agent_call *call, struct err *err)
     for (int rounds = 1, reconnects = 0;;) {
         uint64_t received = call->uploader.traffic->received;
         if (keep_offered(&files, &named, &asked, err) && upload(&call->uploader, &asked, err) &&
-            post(call, "/v1/jobs", job, &reply, err) && read_job_reply(call, job, buf_span(&reply), &asked, err))
+            post(call, "/v1/jobs", job, &reply, err) &&
+            read_job_reply(call, job, buf_span(&reply), &asked, err))
             return true;
-        bool was_cut_off = err->code == ERR_UNREACHABLE && (call->insist || received != call->uploader.traffic->received);
-        if (was_cut_off ? ++reconnects > MOST_RECONNECTS : err->code != ERR_MISSING || ++rounds > MOST_ROUNDS)
+        bool was_cut_off = err->code == ERR_UNREACHABLE &&
+                           (call->insist || received != call->uploader.traffic->received);
+        if (was_cut_off ? ++reconnects > MOST_RECONNECTS
+                        : err->code != ERR_MISSING || ++rounds > MOST_ROUNDS)
             return false;
         if (was_cut_off)
             clock_sleep_ms((int64_t)RECONNECT_MS << reconnects);
@@ -118,8 +126,9 @@ static bool list_gpus(struct agent_call *call, struct err *err)
 bool agent_handle(enum agent_request kind, struct agent_call *call, struct err *err)
 {
     static bool (*const handlers[AGENT_REQUESTS])(struct agent_call *, struct err *) = {
-        [AGENT_FIND_RECORDS] = find_records, [AGENT_FETCH] = fetch,         [AGENT_RUN_JOB] = run_job,
-        [AGENT_ADD_RECORD] = add_record,     [AGENT_LIST_GPUS] = list_gpus,
+        [AGENT_FIND_RECORDS] = find_records, [AGENT_FETCH] = fetch,
+        [AGENT_RUN_JOB] = run_job,           [AGENT_ADD_RECORD] = add_record,
+        [AGENT_LIST_GPUS] = list_gpus,
     };
     return handlers[kind](call, err);
 }

@@ -17,13 +17,18 @@ struct invocation {
 #define DECLARE_COMMAND(name, summary) bool command_##name(struct invocation *invocation);
 COMMANDS(DECLARE_COMMAND)
 
-#define JSON_OPTION(target) { "--json", NULL, "print JSON", .flag = (target) }
+#define JSON_OPTION(target)                                                                        \
+    {                                                                                              \
+        "--json", NULL, "print JSON", .flag = (target)                                             \
+    }
 /* Parses the arguments and then loads the settings. */
-bool command_begin(struct invocation *invocation, const struct command_spec *spec, struct strs *operands);
+bool command_begin(struct invocation *invocation, const struct command_spec *spec,
+                   struct strs *operands);
 /* The farm that the user is logged in to; NULL on failure. */
 struct farm *command_open_farm(struct invocation *invocation, struct join *join);
 /* The architectures of the farm's GPUs, such as "90". Fails if it has none. */
-bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *archs, struct err *err);
+bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *archs,
+                        struct err *err);
 /* Checks the join string with its farm, and keeps it. */
 bool command_save_login(struct invocation *invocation, struct span join_text);
 /* For a terminal: control characters become '?'. */

@@ -6,10 +6,12 @@ static void show(const struct settings *settings, bool as_json)
     JSON(all, json_object());
     for (enum setting setting = 0; setting < SETTINGS; setting++) {
         const char *key = setting_table[setting].key;
-        json_object_set_new(all, key, json_pack("{s:o,s:o}", "value", json_text(settings->values[setting]), "source",
-                                                json_text(settings->sources[setting])));
+        json_object_set_new(all, key,
+                            json_pack("{s:o,s:o}", "value", json_text(settings->values[setting]),
+                                      "source", json_text(settings->sources[setting])));
         if (!as_json)
-            printf("%-10s = %-24s (%s)\n", key, settings->values[setting], settings->sources[setting]);
+            printf("%-10s = %-24s (%s)\n", key, settings->values[setting],
+                   settings->sources[setting]);
     }
     if (as_json)
         json_print(all);
@@ -22,16 +24,19 @@ static bool change(struct invocation *invocation, const char *key, const char *v
     BUF(text);
     const char *path = settings_file(&invocation->settings, invocation->arena);
     if (strpbrk(value, "\r\n") || strstr(value, " ;"))
-        return err_set(&invocation->err, ERR_INVALID, "the settings file cannot hold that value; use the variable");
+        return err_set(&invocation->err, ERR_INVALID,
+                       "the settings file cannot hold that value; use the variable");
     if (file_is_regular(path) && !file_read(path, &old, &invocation->err))
         return false;
     for (struct span rest = span_without_bom(buf_span(&old)), line; span_next_line(&rest, &line);)
-        if (!span_equal(span_trim((struct span){ line.at, strcspn(line.at, "=:\n") }), span_of(key)))
+        if (!span_equal(span_trim((struct span){ line.at, strcspn(line.at, "=:\n") }),
+                        span_of(key)))
             buf_printf(&text, "%.*s%s", (int)line.n, line.at, span_ends(line, "\n") ? "" : "\n");
     if (*value)
         buf_printf(&text, "%s = %s\n", key, value);
     return dir_make(invocation->settings.config_dir, 0700, &invocation->err) &&
-           file_replace(path_real(invocation->arena, path) ?: path, buf_span(&text), 0600, &invocation->err);
+           file_replace(path_real(invocation->arena, path) ?: path, buf_span(&text), 0600,
+                        &invocation->err);
 }
 
 bool command_config(struct invocation *invocation)
@@ -49,7 +54,8 @@ bool command_config(struct invocation *invocation)
         return false;
     if (words.n > 2)
         options_refuse(&spec, "give one key and one value");
-    if (words.n && !setting_check(words.at[0], words.n == 2 && *words.at[1] ? words.at[1] : NULL, &setting, &invocation->err))
+    if (words.n && !setting_check(words.at[0], words.n == 2 && *words.at[1] ? words.at[1] : NULL,
+                                  &setting, &invocation->err))
         return false;
     if (words.n == 2)
         return change(invocation, words.at[0], words.at[1]);

@@ -12,7 +12,9 @@ struct farm *command_open_farm(struct invocation *invocation, struct join *join)
     if (!text)
         err_set(&invocation->err, ERR_NOT_FOUND,
                 "there is no farm: start one here with 'rnvcc up', or join one with 'rnvcc login'");
-    return text && join_parse(span_of(text), invocation->arena, join, &invocation->err) ? farm_new(join) : NULL;
+    return text && join_parse(span_of(text), invocation->arena, join, &invocation->err)
+               ? farm_new(join)
+               : NULL;
 }
 
 bool command_save_login(struct invocation *invocation, struct span join_text)
@@ -28,12 +30,15 @@ bool command_save_login(struct invocation *invocation, struct span join_text)
         return false;
     const json_t *token = json_object_get(status, "token");
     if (text_is(json_member_text(token, "role"), "worker"))
-        return err_set(err, ERR_FORBIDDEN, "the token '%s' has the role worker; a login needs the role client",
+        return err_set(err, ERR_FORBIDDEN,
+                       "the token '%s' has the role worker; a login needs the role client",
                        json_member_text(token, "name"));
     if (!dir_make(invocation->settings.config_dir, 0700, err) ||
-        !file_save_secret(settings_login_file(&invocation->settings, arena), span_of(join_format(arena, &join)), err))
+        !file_save_secret(settings_login_file(&invocation->settings, arena),
+                          span_of(join_format(arena, &join)), err))
         return false;
-    printf("Logged in to %s as %s.\n", join.url, command_printable(arena, json_member_text(token, "name")));
+    printf("Logged in to %s as %s.\n", join.url,
+           command_printable(arena, json_member_text(token, "name")));
     if (env_value("RNVCC_JOIN"))
         printf("RNVCC_JOIN is set, and takes the place of this login until you unset it.\n");
     return true;
@@ -58,7 +63,8 @@ bool command_login(struct invocation *invocation)
     const struct command_spec spec = {
         "rnvcc login < JOIN-STRING",
         "Reads a join string from standard input, checks it with the farm and keeps it.\n"
-        "It is no argument, because other users of this machine could see that.", NULL, OPERANDS_ANY
+        "It is no argument, because other users of this machine could see that.",
+        NULL, OPERANDS_ANY
     };
     struct strs operands;
     if (!command_begin(invocation, &spec, &operands))
@@ -76,9 +82,11 @@ static void print_worker(struct arena *arena, const json_t *worker)
 {
     size_t i;
     const json_t *item;
-    printf("  %s: %lld of %lld slots busy, %lld GiB, %s\n", command_printable(arena, json_member_text(worker, "name")),
+    printf("  %s: %lld of %lld slots busy, %lld GiB, %s\n",
+           command_printable(arena, json_member_text(worker, "name")),
            json_member_number(worker, "busy"), json_member_number(worker, "slots"),
-           json_member_number(worker, "memory") >> 30, command_printable(arena, json_member_text(worker, "processor")));
+           json_member_number(worker, "memory") >> 30,
+           command_printable(arena, json_member_text(worker, "processor")));
     for (const char *const *list = STRS("toolchains", "gpus"); *list; list++)
         json_array_foreach(json_object_get(worker, *list), i, item)
             printf("    %s\n", command_printable(arena, json_string_value(item) ?: ""));
@@ -87,10 +95,14 @@ static void print_worker(struct arena *arena, const json_t *worker)
 bool command_status(struct invocation *invocation)
 {
     bool as_json = false;
-    const struct command_spec spec = { "rnvcc status [--json]", "Shows the farm, your token and the workers.",
-                                       (const struct option_spec[]){ JSON_OPTION(&as_json), { 0 } }, OPERANDS_NONE };
+    const struct command_spec spec = { "rnvcc status [--json]",
+                                       "Shows the farm, your token and the workers.",
+                                       (const struct option_spec[]){ JSON_OPTION(&as_json), { 0 } },
+                                       OPERANDS_NONE };
     struct join join;
-    SCOPED(farm_release) struct farm *farm = command_begin(invocation, &spec, NULL) ? command_open_farm(invocation, &join) : NULL;
+    SCOPED(farm_release)
+    struct farm *farm =
+        command_begin(invocation, &spec, NULL) ? command_open_farm(invocation, &join) : NULL;
     JSON(status, farm ? farm_get_json(farm, "/v1/status", &invocation->err) : NULL);
     if (!status)
         return false;
@@ -99,11 +111,15 @@ bool command_status(struct invocation *invocation)
         json_print(status);
         return true;
     }
-    const json_t *token = json_object_get(status, "token"), *workers = json_object_get(status, "workers");
-    printf("Farm:    %s (rnvcc %s)\nToken:   %s, a %s of team %s\nJobs:    %lld, with %lld stages waiting\nWorkers: %zu\n",
-           join.url, json_member_text(status, "version"), command_printable(invocation->arena, json_member_text(token, "name")),
-           json_member_text(token, "role"), json_member_text(token, "team"), json_member_number(status, "jobs"),
-           json_member_number(status, "queued"), json_array_size(workers));
+    const json_t *token = json_object_get(status, "token"),
+                 *workers = json_object_get(status, "workers");
+    printf("Farm:    %s (rnvcc %s)\nToken:   %s, a %s of team %s\nJobs:    %lld, with %lld stages "
+           "waiting\nWorkers: %zu\n",
+           join.url, json_member_text(status, "version"),
+           command_printable(invocation->arena, json_member_text(token, "name")),
+           json_member_text(token, "role"), json_member_text(token, "team"),
+           json_member_number(status, "jobs"), json_member_number(status, "queued"),
+           json_array_size(workers));
     for (size_t i = 0; i < json_array_size(workers); i++)
         print_worker(invocation->arena, json_array_get(workers, i));
     return true;
@@ -122,12 +138,13 @@ bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *arc
     if (!status)
         return false;
     json_array_foreach(json_object_get(status, "workers"), i, worker)
-        json_array_foreach(json_object_get(worker, "gpus"), j, gpu) {
-            const char *text = json_string_value(gpu) ?: "", *digits = text + strspn(text, "sm_");
-            const char *arch = arena_copy(arena, digits, strspn(digits, "0123456789"));
-            if (*arch && !strs_has(archs, arch))
-                strs_add(arena, archs, arch);
-        }
+        json_array_foreach(json_object_get(worker, "gpus"), j, gpu)
+    {
+        const char *text = json_string_value(gpu) ?: "", *digits = text + strspn(text, "sm_");
+        const char *arch = arena_copy(arena, digits, strspn(digits, "0123456789"));
+        if (*arch && !strs_has(archs, arch))
+            strs_add(arena, archs, arch);
+    }
     if (!archs->n)
         return err_set(err, ERR_NO_WORKER, "no worker of the farm has a GPU");
     qsort(archs->at, archs->n, sizeof *archs->at, by_version);
@@ -137,14 +154,16 @@ bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *arc
 bool command_archs(struct invocation *invocation)
 {
     bool as_json = false;
-    const struct command_spec spec = {
-        "rnvcc archs [--json]",
-        "Prints the architectures of the farm's GPUs, for -DCMAKE_CUDA_ARCHITECTURES=\"$(rnvcc archs)\".",
-        (const struct option_spec[]){ JSON_OPTION(&as_json), { 0 } }, OPERANDS_NONE
-    };
+    const struct command_spec spec = { "rnvcc archs [--json]",
+                                       "Prints the architectures of the farm's GPUs, for "
+                                       "-DCMAKE_CUDA_ARCHITECTURES=\"$(rnvcc archs)\".",
+                                       (const struct option_spec[]){ JSON_OPTION(&as_json), { 0 } },
+                                       OPERANDS_NONE };
     struct join join;
     struct strs archs = { 0 };
-    SCOPED(farm_release) struct farm *farm = command_begin(invocation, &spec, NULL) ? command_open_farm(invocation, &join) : NULL;
+    SCOPED(farm_release)
+    struct farm *farm =
+        command_begin(invocation, &spec, NULL) ? command_open_farm(invocation, &join) : NULL;
     if (!farm || !command_list_archs(farm, invocation->arena, &archs, &invocation->err))
         return false;
     JSON(list, json_texts(&archs));

@@ -30,14 +30,19 @@ struct local_farm {
 
 static struct daemon daemon_named(struct arena *arena, const char *dir, const char *name)
 {
-    return (struct daemon){ name, path_join(arena, dir, name), arena_printf(arena, "%s/%s.log", dir, name), 0 };
+    return (struct daemon){ name, path_join(arena, dir, name),
+                            arena_printf(arena, "%s/%s.log", dir, name), 0 };
 }
 
 static struct local_farm local_farm(struct invocation *invocation)
 {
     struct arena *arena = invocation->arena;
     const char *dir = path_join(arena, invocation->settings.state_dir, "farm");
-    return (struct local_farm){ invocation, arena, &invocation->err, dir, daemon_named(arena, dir, "server"),
+    return (struct local_farm){ invocation,
+                                arena,
+                                &invocation->err,
+                                dir,
+                                daemon_named(arena, dir, "server"),
                                 daemon_named(arena, dir, "worker") };
 }
 
@@ -49,9 +54,18 @@ static bool launch(struct local_farm *farm, struct daemon *daemon, const char *c
     if (log < 0)
         return err_errno(farm->err, "cannot write '%s'", daemon->log);
     env_set(farm->arena, &env, "RNVCC_JOIN", NULL);
-    strs_add_all(farm->arena, &argv, STRS(path_sibling(farm->arena, arena_printf(farm->arena, "rnvcc-%s", daemon->name)), "--data", daemon->data));
+    strs_add_all(
+        farm->arena, &argv,
+        STRS(path_sibling(farm->arena, arena_printf(farm->arena, "rnvcc-%s", daemon->name)),
+             "--data", daemon->data));
     strs_add_all(farm->arena, &argv, options);
-    struct proc proc = { .argv = argv.at, .env = env.at, .dir = "/", .in = nothing, .out = log, .errors = log, .own_session = true };
+    struct proc proc = { .argv = argv.at,
+                         .env = env.at,
+                         .dir = "/",
+                         .in = nothing,
+                         .out = log,
+                         .errors = log,
+                         .own_session = true };
     if (!proc_start(&proc, farm->err))
         return false;
     daemon->started = proc.pid;
@@ -62,7 +76,8 @@ static bool launch(struct local_farm *farm, struct daemon *daemon, const char *c
 static bool is_starting(struct local_farm *farm, const struct daemon *daemon, int64_t deadline)
 {
     BUF(log);
-    if (clock_ms() < deadline && (!daemon->started || waitpid(daemon->started, NULL, WNOHANG) == 0)) {
+    if (clock_ms() < deadline &&
+        (!daemon->started || waitpid(daemon->started, NULL, WNOHANG) == 0)) {
         clock_sleep_ms(CHECK_MS);
         return true;
     }
@@ -70,7 +85,8 @@ static bool is_starting(struct local_farm *farm, const struct daemon *daemon, in
     struct span last = span_of("it gave no reason");
     for (struct span rest = buf_span(&log), line; span_next_line(&rest, &line);)
         last = span_trim(line);
-    return err_set(farm->err, ERR_SYSTEM, "the %s did not start: %.*s", daemon->name, (int)last.n, last.at);
+    return err_set(farm->err, ERR_SYSTEM, "the %s did not start: %.*s", daemon->name, (int)last.n,
+                   last.at);
 }
 
 static bool start_server(struct local_farm *farm, struct buf *url)
@@ -88,12 +104,14 @@ static bool start_server(struct local_farm *farm, struct buf *url)
 }
 
 /* A role keeps its token from one start to the next; only the port changes. */
-static bool get_join(struct local_farm *farm, const char *role, const char *url, const char **file, struct join *join)
+static bool get_join(struct local_farm *farm, const char *role, const char *url, const char **file,
+                     struct join *join)
 {
     CAPTURE(made);
     *file = arena_printf(farm->arena, "%s/%s.join", farm->dir, role);
-    struct proc proc = { .argv = STRS(path_sibling(farm->arena, "rnvcc-server"), "token", "create", "--data", farm->server.data,
-                                      "--role", role, "--name", arena_printf(farm->arena, "local-%s", role)) };
+    struct proc proc = { .argv = STRS(path_sibling(farm->arena, "rnvcc-server"), "token", "create",
+                                      "--data", farm->server.data, "--role", role, "--name",
+                                      arena_printf(farm->arena, "local-%s", role)) };
     if (!file_read(*file, &made.out, farm->err) && !proc_capture(&proc, &made, farm->err))
         return false;
     if (made.status)
@@ -128,9 +146,12 @@ static bool start_worker(struct local_farm *farm, const char *join_file, uint64_
         return true;
     strs_add_all(farm->arena, &options, STRS("--join-file", join_file));
     if (slots)
-        strs_add(farm->arena, &options, arena_printf(farm->arena, "--slots=%llu", (unsigned long long)slots));
+        strs_add(farm->arena, &options,
+                 arena_printf(farm->arena, "--slots=%llu", (unsigned long long)slots));
     if (nvcc_find(&nvcc, farm->arena, &farm->invocation->settings, "rnvcc", NULL, &ignored))
-        strs_add_all(farm->arena, &options, STRS("--toolchain", path_join(farm->arena, path_real(farm->arena, ".") ?: "/", nvcc.path)));
+        strs_add_all(farm->arena, &options,
+                     STRS("--toolchain",
+                          path_join(farm->arena, path_real(farm->arena, ".") ?: "/", nvcc.path)));
     return launch(farm, &farm->worker, options.at);
 }
 
@@ -151,7 +172,8 @@ static bool is_logged_in_here(const struct local_farm *farm)
 {
     BUF(login);
     BUF(own);
-    return file_read(settings_login_file(&farm->invocation->settings, farm->arena), &login, farm->err) &&
+    return file_read(settings_login_file(&farm->invocation->settings, farm->arena), &login,
+                     farm->err) &&
            file_read(path_join(farm->arena, farm->dir, "client.join"), &own, farm->err) &&
            span_equal(buf_span(&login), buf_span(&own));
 }
@@ -161,8 +183,10 @@ static bool set_login_aside(const struct local_farm *farm)
 {
     BUF(login);
     return is_logged_in_here(farm) ||
-           !file_read(settings_login_file(&farm->invocation->settings, farm->arena), &login, farm->err) ||
-           file_save_secret(path_join(farm->arena, farm->dir, EARLIER_LOGIN), buf_span(&login), farm->err);
+           !file_read(settings_login_file(&farm->invocation->settings, farm->arena), &login,
+                      farm->err) ||
+           file_save_secret(path_join(farm->arena, farm->dir, EARLIER_LOGIN), buf_span(&login),
+                            farm->err);
 }
 
 bool command_up(struct invocation *invocation)
@@ -170,8 +194,10 @@ bool command_up(struct invocation *invocation)
     BUF(url);
     uint64_t slots = 0;
     const struct command_spec spec = {
-        "rnvcc up [--slots N]", "Starts a server and a worker on loopback, logs in, and returns when they are ready.",
-        (const struct option_spec[]){ { "--slots", "N", "stages at once (this machine's cores)", .number = &slots }, { 0 } },
+        "rnvcc up [--slots N]",
+        "Starts a server and a worker on loopback, logs in, and returns when they are ready.",
+        (const struct option_spec[]){
+            { "--slots", "N", "stages at once (this machine's cores)", .number = &slots }, { 0 } },
         OPERANDS_NONE
     };
     struct join client, worker;
@@ -181,7 +207,8 @@ bool command_up(struct invocation *invocation)
     closefrom(STDERR_FILENO + 1);
     struct local_farm farm = local_farm(invocation);
     if (dir_make(farm.dir, 0700, farm.err) && set_login_aside(&farm) && start_server(&farm, &url) &&
-        get_join(&farm, "worker", url.at, &worker_file, &worker) && start_worker(&farm, worker_file, slots) &&
+        get_join(&farm, "worker", url.at, &worker_file, &worker) &&
+        start_worker(&farm, worker_file, slots) &&
         get_join(&farm, "client", url.at, &client_file, &client) && await_worker(&farm, &client) &&
         command_save_login(invocation, span_of(join_format(farm.arena, &client))))
         return true;
@@ -208,7 +235,12 @@ static void restore_login(const struct local_farm *farm)
 
 bool command_down(struct invocation *invocation)
 {
-    const struct command_spec spec = { "rnvcc down", "Stops the farm that 'rnvcc up' started, and the agent. Caches stay, and the\nlogin from before 'rnvcc up' comes back.", NULL, OPERANDS_NONE };
+    const struct command_spec spec = {
+        "rnvcc down",
+        "Stops the farm that 'rnvcc up' started, and the agent. Caches stay, and the\nlogin from "
+        "before 'rnvcc up' comes back.",
+        NULL, OPERANDS_NONE
+    };
     options_parse(invocation->arena, &spec, invocation->argv);
     settings_locate(&invocation->settings, invocation->arena);
     struct local_farm farm = local_farm(invocation);

@@ -9,7 +9,8 @@ static const struct {
     bool (*run)(struct invocation *);
 } commands[] = { COMMANDS(COMMAND_ROW) };
 
-bool command_begin(struct invocation *invocation, const struct command_spec *spec, struct strs *operands)
+bool command_begin(struct invocation *invocation, const struct command_spec *spec,
+                   struct strs *operands)
 {
     struct strs found = options_parse(invocation->arena, spec, invocation->argv);
     if (operands)
@@ -28,7 +29,8 @@ const char *command_printable(struct arena *arena, const char *text)
 
 bool command_help(struct invocation *invocation)
 {
-    const struct command_spec spec = { "rnvcc help", "Lists rnvcc's commands.", NULL, OPERANDS_NONE };
+    const struct command_spec spec = { "rnvcc help", "Lists rnvcc's commands.", NULL,
+                                       OPERANDS_NONE };
     options_parse(invocation->arena, &spec, invocation->argv);
     printf("rnvcc " RNVCC_VERSION ": nvcc, with the work done on a farm\n\n"
            "Usage: rnvcc [/path/to/nvcc] NVCC-ARGUMENTS\n"
@@ -48,6 +50,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT(commands); i++)
         if (text_is(name, commands[i].name))
             return commands[i].run(&invocation) ? invocation.status : err_report(&invocation.err);
-    err_set(&invocation.err, ERR_INVALID, "there is no command '%s'; 'rnvcc help' lists them", name);
+    err_set(&invocation.err, ERR_INVALID, "there is no command '%s'; 'rnvcc help' lists them",
+            name);
     return err_report(&invocation.err);
 }

@@ -39,7 +39,8 @@ static bool farm_has(const struct transfer *transfer, const struct chunk *chunk)
     struct digest ignored;
     return transfer->attempt != SEND_WHOLE &&
            (map_get(&transfer->present, id_span(chunk)) ||
-            (transfer->attempt == BELIEVE && chunk_index_find(transfer->uploader->sent, "", &copy, &ignored)));
+            (transfer->attempt == BELIEVE &&
+             chunk_index_find(transfer->uploader->sent, "", &copy, &ignored)));
 }
 
 static void mark_present(struct transfer *transfer, const struct chunk *chunk)
@@ -71,7 +72,8 @@ static size_t list_doubts(struct transfer *transfer, bool groups, struct chunks 
     EACH (blob, &transfer->blobs) {
         struct chunks pieces = groups ? blob->chunking.groups : pieces_of(transfer, blob);
         EACH (piece, &pieces)
-            if (!blob->farm_has && !farm_has(transfer, piece) && map_mark(&transfer->arena, &listed, id_span(piece))) {
+            if (!blob->farm_has && !farm_has(transfer, piece) &&
+                map_mark(&transfer->arena, &listed, id_span(piece))) {
                 *LIST_ADD(&transfer->arena, doubts) = *piece;
                 size += piece->size;
             }
@@ -79,10 +81,12 @@ static size_t list_doubts(struct transfer *transfer, bool groups, struct chunks 
     return size;
 }
 
-static bool post(const struct transfer *transfer, const char *path, const struct buf *request, struct buf *reply, struct err *err)
+static bool post(const struct transfer *transfer, const char *path, const struct buf *request,
+                 struct buf *reply, struct err *err)
 {
     const struct uploader *uploader = transfer->uploader;
-    struct exchange exchange = { path, buf_span(request), uploader->cancel_socket, uploader->traffic, .reply = reply };
+    struct exchange exchange = { path, buf_span(request), uploader->cancel_socket,
+                                 uploader->traffic, .reply = reply };
     return farm_exchange(uploader->farm, &exchange, err);
 }
 
@@ -135,7 +139,8 @@ static bool send_blobs(struct transfer *transfer, struct err *err)
 {
     BUF(request);
     transfer->present = (struct map){ 0 };
-    if (transfer->attempt != SEND_WHOLE && (!ask(transfer, true, err) || !ask(transfer, false, err)))
+    if (transfer->attempt != SEND_WHOLE &&
+        (!ask(transfer, true, err) || !ask(transfer, false, err)))
         return false;
     for (size_t i = 0; i < transfer->blobs.n; i++) {
         if (!transfer->blobs.at[i].farm_has)
@@ -166,13 +171,16 @@ static bool open_blobs(struct transfer *transfer, const struct digests *ids, str
             continue;
         struct blob *blob = LIST_ADD(&transfer->arena, &transfer->blobs);
         blob->id = *id;
-        if (!(path ? view_open(&blob->view, path, err) : store_view(&uploader->cache, id, &blob->view, err)))
+        if (!(path ? view_open(&blob->view, path, err)
+                   : store_view(&uploader->cache, id, &blob->view, err)))
             return false;
         if (blob->view.bytes.n > MOST_MESSAGE_BYTES)
-            return err_set(err, ERR_LIMIT, "a file is past the limit of %d MiB", MOST_MESSAGE_BYTES >> 20);
+            return err_set(err, ERR_LIMIT, "a file is past the limit of %d MiB",
+                           MOST_MESSAGE_BYTES >> 20);
     }
     for (size_t i = 0, n = transfer->blobs.n; i < n; i += MOST_CUT_AT_ONCE)
-        thread_each(cut_blob, &transfer->blobs.at[i], n - i < MOST_CUT_AT_ONCE ? n - i : MOST_CUT_AT_ONCE, sizeof(struct blob));
+        thread_each(cut_blob, &transfer->blobs.at[i],
+                    n - i < MOST_CUT_AT_ONCE ? n - i : MOST_CUT_AT_ONCE, sizeof(struct blob));
     return true;
 }
 

@@ -20,7 +20,8 @@ const char *agent_dir(const struct settings *settings, struct arena *arena, cons
     put_text(&name, settings->cache_dir);
     put_text(&name, path_link_target(arena, "/proc/self/ns/mnt"));
     struct digest digest = digest_of(buf_span(&name));
-    return arena_printf(arena, "%s/" AGENT_DIR_PREFIX "%.16s", settings->run_dir, digest_hex(&digest).text);
+    return arena_printf(arena, "%s/" AGENT_DIR_PREFIX "%.16s", settings->run_dir,
+                        digest_hex(&digest).text);
 }
 
 struct sockaddr_un agent_address(int dir_fd)
@@ -42,7 +43,8 @@ static int try_connect(const char *dir)
     FD(dir_fd, open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC));
     struct sockaddr_un address = agent_address(dir_fd);
     int fd = dir_fd < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && (connect(fd, (struct sockaddr *)&address, sizeof address) < 0 || !agent_peer_is_owner(fd)))
+    if (fd >= 0 &&
+        (connect(fd, (struct sockaddr *)&address, sizeof address) < 0 || !agent_peer_is_owner(fd)))
         fd_close(&fd);
     return fd;
 }
@@ -52,14 +54,17 @@ static bool start_agent(struct err *err)
 {
     ARENA(arena);
     CAPTURE(capture);
-    struct proc proc = { .argv = STRS(path_sibling(&arena, "rnvcc-ctl"), "agent"), .own_session = true };
+    struct proc proc = { .argv = STRS(path_sibling(&arena, "rnvcc-ctl"), "agent"),
+                         .own_session = true };
     if (!proc_capture(&proc, &capture, err))
         return false;
     struct span said = span_trim(buf_span(&capture.errors));
-    return !capture.status || err_set(err, ERR_SYSTEM, "the agent did not start: %.*s", (int)said.n, said.at);
+    return !capture.status ||
+           err_set(err, ERR_SYSTEM, "the agent did not start: %.*s", (int)said.n, said.at);
 }
 
-int agent_send(const struct agent_link *link, enum agent_request kind, struct span fields, struct err *err)
+int agent_send(const struct agent_link *link, enum agent_request kind, struct span fields,
+               struct err *err)
 {
     BUF(request);
     put_number(&request, kind);
@@ -79,7 +84,8 @@ int agent_send(const struct agent_link *link, enum agent_request kind, struct sp
     return -1;
 }
 
-bool agent_receive(struct agent_link *link, int socket, struct arena *arena, struct wire *reply, struct err *err)
+bool agent_receive(struct agent_link *link, int socket, struct arena *arena, struct wire *reply,
+                   struct err *err)
 {
     BUF(frame);
     link->is_news = true;

@@ -11,9 +11,9 @@
 enum agent_request {
     AGENT_FIND_RECORDS, /* key, known records -> may publish, records */
     AGENT_FETCH,        /* blobs -> */
-    AGENT_RUN_JOB,      /* job, blobs to send first, then each other file's digest and path -> outcome */
-    AGENT_ADD_RECORD,   /* key, record, blobs to send first -> */
-    AGENT_LIST_GPUS,    /* -> architectures */
+    AGENT_RUN_JOB, /* job, blobs to send first, then each other file's digest and path -> outcome */
+    AGENT_ADD_RECORD, /* key, record, blobs to send first -> */
+    AGENT_LIST_GPUS,  /* -> architectures */
     AGENT_REQUESTS
 };
 #define AGENT_DIR_PREFIX "agent-"
@@ -30,8 +30,10 @@ struct agent_link {
     bool is_news; /* of the last failure */
 };
 /* Starts the agent if need be. Gives the socket, or -1. */
-int agent_send(const struct agent_link *link, enum agent_request kind, struct span fields, struct err *err);
-bool agent_receive(struct agent_link *link, int socket, struct arena *arena, struct wire *reply, struct err *err);
+int agent_send(const struct agent_link *link, enum agent_request kind, struct span fields,
+               struct err *err);
+bool agent_receive(struct agent_link *link, int socket, struct arena *arena, struct wire *reply,
+                   struct err *err);
 /* Both, and once more if the agent was just leaving. */
 bool agent_ask(struct agent_link *link, enum agent_request kind, struct span fields,
                struct arena *arena, struct wire *reply, struct err *err);

@@ -86,7 +86,8 @@ struct journal journal_read(const struct settings *settings, struct arena *arena
         BUF(bytes);
         struct err ignored;
         file_read(journal_path(settings, arena, older), &bytes, &ignored);
-        for (struct span rest = span_copy(arena, buf_span(&bytes)), frame; take_frame(&rest, &frame);) {
+        for (struct span rest = span_copy(arena, buf_span(&bytes)), frame;
+             take_frame(&rest, &frame);) {
             struct journal_entry entry = { 0 };
             if (decode(frame, &entry))
                 *LIST_ADD(arena, &journal) = entry;

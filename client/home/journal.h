@@ -7,8 +7,8 @@ struct journal_entry {
     const char *dir, *files;
     enum route route;
     enum reason reason;
-    const char *detail; /* of the reason */
-    const char *miss;   /* why there was no record of the whole call */
+    const char *detail;     /* of the reason */
+    const char *miss;       /* why there was no record of the whole call */
     const char *unrecorded; /* why none was made */
     uint64_t run[TOOLS], reused[TOOLS];
     uint64_t saved_ms;

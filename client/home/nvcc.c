@@ -42,7 +42,8 @@ static bool try_path(struct search *search, const char *path)
     const char *real = path && path_is_program(path) ? path_real(search->arena, path) : NULL;
     if (!real)
         return false;
-    if (strs_has(&search->avoided, real) || text_matches(path_base(real), STRS("rnvcc", "ccache", "sccache")))
+    if (strs_has(&search->avoided, real) ||
+        text_matches(path_base(real), STRS("rnvcc", "ccache", "sccache")))
         return try_shim(search, path);
     if (is_script(real))
         strs_add(search->arena, &search->avoided, real);
@@ -69,13 +70,15 @@ bool nvcc_find(struct nvcc *nvcc, struct arena *arena, const struct settings *se
 {
     struct search search = { arena, strs_split(arena, getenv(CALLERS) ?: "", ':'), nvcc };
     const char *chosen = setting_text(settings, SET_NVCC), *search_path = getenv("PATH");
-    const char *link = text_is(path_base(called_as), "rnvcc") ? NULL : path_which(arena, called_as, search_path);
+    const char *link =
+        text_is(path_base(called_as), "rnvcc") ? NULL : path_which(arena, called_as, search_path);
     strs_add(arena, &search.avoided, path_link_target(arena, "/proc/self/exe") ?: "");
     bool found = (named && try_path(&search, path_which(arena, named, search_path))) ||
                  (link && try_shim(&search, link)) ||
                  (chosen && try_path(&search, path_which(arena, chosen, search_path)));
     if (!found && chosen && !path_which(arena, chosen, search_path))
-        return err_set(err, ERR_NOT_FOUND, "the setting nvcc (from %s) names '%s', which is no program",
+        return err_set(err, ERR_NOT_FOUND,
+                       "the setting nvcc (from %s) names '%s', which is no program",
                        settings->sources[SET_NVCC], chosen);
     if (!found && !try_usual_places(&search))
         return err_set(err, ERR_NOT_FOUND,

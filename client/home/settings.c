@@ -39,12 +39,15 @@ static bool is_switch(const char *value)
 
 const struct setting_info setting_table[SETTINGS] = {
     [SET_FALLBACK] = { "fallback", "RNVCC_FALLBACK", "local", "local or never", is_fallback },
-    [SET_BASE_DIR] = { "base_dir", "RNVCC_BASE_DIR", "", "an absolute path other than /", is_base_dir },
-    [SET_CACHE_SIZE] = { "cache_size", "RNVCC_CACHE_SIZE", "5G", "a size such as 500M or 20G", is_number },
+    [SET_BASE_DIR] = { "base_dir", "RNVCC_BASE_DIR", "", "an absolute path other than /",
+                       is_base_dir },
+    [SET_CACHE_SIZE] = { "cache_size", "RNVCC_CACHE_SIZE", "5G", "a size such as 500M or 20G",
+                         is_number },
     [SET_NVCC] = { "nvcc", "RNVCC_NVCC", "", "the path of nvcc", is_anything },
     [SET_NATIVE] = { "native", "RNVCC_NATIVE", "local", "local or farm", is_native },
     [SET_VERIFY] = { "verify", "RNVCC_VERIFY", "off", "on or off", is_switch },
-    [SET_LOCAL_JOBS] = { "local_jobs", "RNVCC_LOCAL_JOBS", "0", "a number, or 0 to follow cores and memory", is_number },
+    [SET_LOCAL_JOBS] = { "local_jobs", "RNVCC_LOCAL_JOBS", "0",
+                         "a number, or 0 to follow cores and memory", is_number },
 };
 
 static const char *xdg_dir(struct arena *arena, const char *variable, const char *below_home)
@@ -90,11 +93,13 @@ bool setting_check(const char *key, const char *value, enum setting *setting, st
 {
     *setting = 0;
     for (enum setting other = 1; other < SETTINGS; other++)
-        if (edit_distance(key, setting_table[other].key) < edit_distance(key, setting_table[*setting].key))
+        if (edit_distance(key, setting_table[other].key) <
+            edit_distance(key, setting_table[*setting].key))
             *setting = other;
     const struct setting_info *info = &setting_table[*setting];
     if (!text_is(key, info->key))
-        return err_set(err, ERR_INVALID, "there is no setting '%s'; did you mean '%s'?", key, info->key);
+        return err_set(err, ERR_INVALID, "there is no setting '%s'; did you mean '%s'?", key,
+                       info->key);
     return !value || info->is_valid(value) ||
            err_set(err, ERR_INVALID, "%s takes %s, not '%s'", key, info->accepts, value);
 }
@@ -187,10 +192,14 @@ const char *settings_join_text(const struct settings *settings, struct arena *ar
     struct err ignored;
     if (env_value("RNVCC_JOIN"))
         return env_value("RNVCC_JOIN");
-    return file_read(settings_login_file(settings, arena), &text, &ignored) ? arena_strdup(arena, text.at) : NULL;
+    return file_read(settings_login_file(settings, arena), &text, &ignored)
+               ? arena_strdup(arena, text.at)
+               : NULL;
 }
 
-struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena, struct err *err)
+struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena,
+                                       struct err *err)
 {
-    return store_root_open(arena, settings->cache_dir, setting_number(settings, SET_CACHE_SIZE), err);
+    return store_root_open(arena, settings->cache_dir, setting_number(settings, SET_CACHE_SIZE),
+                           err);
 }

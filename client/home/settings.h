@@ -3,7 +3,16 @@
 #include "base/err.h"
 #include "base/text.h"
 
-enum setting { SET_FALLBACK, SET_BASE_DIR, SET_CACHE_SIZE, SET_NVCC, SET_NATIVE, SET_VERIFY, SET_LOCAL_JOBS, SETTINGS };
+enum setting {
+    SET_FALLBACK,
+    SET_BASE_DIR,
+    SET_CACHE_SIZE,
+    SET_NVCC,
+    SET_NATIVE,
+    SET_VERIFY,
+    SET_LOCAL_JOBS,
+    SETTINGS
+};
 
 struct setting_info {
     const char *key, *variable, *initial, *accepts;
@@ -32,5 +41,6 @@ const char *settings_file(const struct settings *settings, struct arena *arena);
 const char *settings_login_file(const struct settings *settings, struct arena *arena);
 /* The join string from RNVCC_JOIN or from the last login; NULL if there is none. */
 const char *settings_join_text(const struct settings *settings, struct arena *arena);
-struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena, struct err *err);
+struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena,
+                                       struct err *err);
 #define CACHE_OWNER "own"

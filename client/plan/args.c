@@ -6,9 +6,24 @@
 enum { DEEPEST_OPTIONS_FILE = 15 };
 
 enum meaning {
-    PLAIN, QUERY, PREPROCESS_ONLY, UNSUPPORTED, VERBOSE, KEEP, SKIP_SYSTEM, PHONY,
+    PLAIN,
+    QUERY,
+    PREPROCESS_ONLY,
+    UNSUPPORTED,
+    VERBOSE,
+    KEEP,
+    SKIP_SYSTEM,
+    PHONY,
     /* The rest take a value. */
-    VALUE, UNSUPPORTED_VALUE, OUTPUT, OUTPUT_DIR, TARGET, LANGUAGE, ARCHITECTURE, THREADS, OPTIONS_FILE,
+    VALUE,
+    UNSUPPORTED_VALUE,
+    OUTPUT,
+    OUTPUT_DIR,
+    TARGET,
+    LANGUAGE,
+    ARCHITECTURE,
+    THREADS,
+    OPTIONS_FILE,
 };
 
 /* Each row has short and long names between spaces. Options that are not here are PLAIN: if one
@@ -17,8 +32,10 @@ static const struct {
     enum meaning meaning;
     const char *names;
 } options[] = {
-    { QUERY, " -h --help -V --version -dryrun --dryrun -code-ls --list-gpu-code -arch-ls --list-gpu-arch " },
-    { PREPROCESS_ONLY, " -E --preprocess -M --generate-dependencies -MM --generate-nonsystem-dependencies " },
+    { QUERY, " -h --help -V --version -dryrun --dryrun -code-ls --list-gpu-code -arch-ls "
+             "--list-gpu-arch " },
+    { PREPROCESS_ONLY,
+      " -E --preprocess -M --generate-dependencies -MM --generate-nonsystem-dependencies " },
     { UNSUPPORTED, " -run --run -clean --clean-targets -objtemp --objdir-as-tempdir " },
     { UNSUPPORTED_VALUE, " -time --time -fdevice-time-trace --fdevice-time-trace " },
     { VERBOSE, " -v --verbose " },
@@ -89,7 +106,8 @@ static void read_options_files(struct reader *reader, const char *list, int dept
     }
 }
 
-static void take_note(struct reader *reader, enum meaning meaning, const char *word, const char *value)
+static void take_note(struct reader *reader, enum meaning meaning, const char *word,
+                      const char *value)
 {
     struct args *args = reader->args;
     if (meaning == QUERY || meaning == PREPROCESS_ONLY)
@@ -112,7 +130,8 @@ static struct strs gencodes(struct arena *arena, const struct strs *archs)
 {
     struct strs words = { 0 };
     EACH (arch, archs)
-        strs_add(arena, &words, arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", *arch, *arch));
+        strs_add(arena, &words,
+                 arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", *arch, *arch));
     return words;
 }
 
@@ -167,8 +186,10 @@ static void sort_inputs(struct reader *reader)
     struct args *args = reader->args;
     bool has_source = false;
     EACH (input, &args->inputs) {
-        has_source |= has_extension(*input, STRS(".c", ".cc", ".cpp", ".cxx", ".C", ".cubin", ".fatbin"));
-        if (!(reader->language ? text_is(reader->language, "cu") : has_extension(*input, STRS(".cu", ".ptx"))))
+        has_source |=
+            has_extension(*input, STRS(".c", ".cc", ".cpp", ".cxx", ".C", ".cubin", ".fatbin"));
+        if (!(reader->language ? text_is(reader->language, "cu")
+                               : has_extension(*input, STRS(".cu", ".ptx"))))
             continue;
         if (file_is_regular(*input))
             strs_add(reader->arena, &args->cuda_inputs, *input);
@@ -176,10 +197,14 @@ static void sort_inputs(struct reader *reader)
             pass_through(args, REASON_SPECIAL_FILE, *input);
     }
     if (!args->cuda_inputs.n)
-        pass_through(args, has_source || reader->language || !args->inputs.n ? REASON_NO_CUDA_INPUT : REASON_LINK_ONLY, NULL);
+        pass_through(args,
+                     has_source || reader->language || !args->inputs.n ? REASON_NO_CUDA_INPUT
+                                                                       : REASON_LINK_ONLY,
+                     NULL);
 }
 
-void args_read(struct args *args, struct arena *arena, const char *const *argv, const struct strs *native_archs)
+void args_read(struct args *args, struct arena *arena, const char *const *argv,
+               const struct strs *native_archs)
 {
     struct reader reader = { .args = args, .arena = arena, .native_archs = native_archs };
     *args = (struct args){ .has_farm_archs = native_archs };
@@ -197,5 +222,6 @@ bool args_is_definition(const char *previous, const char *word)
     for (const char *at = word; (at = strstr(at, "-D")); at++)
         if (at == word || strchr(",\"' =", at[-1]))
             return true;
-    return text_starts(word, "--define-macro") || text_matches(previous, STRS("-D", "--define-macro"));
+    return text_starts(word, "--define-macro") ||
+           text_matches(previous, STRS("-D", "--define-macro"));
 }

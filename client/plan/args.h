@@ -6,7 +6,7 @@
 
 struct args {
     struct strs given; /* the command line */
-    struct strs all;   /* with NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS and options files spelled out */
+    struct strs all; /* with NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS and options files spelled out */
     struct strs inputs, cuda_inputs;
     enum reason pass_through;
     const char *detail;
@@ -25,6 +25,7 @@ struct args {
 };
 
 /* With `native_archs` (such as "90"), those replace -arch=native. */
-void args_read(struct args *args, struct arena *arena, const char *const *argv, const struct strs *native_archs);
+void args_read(struct args *args, struct arena *arena, const char *const *argv,
+               const struct strs *native_archs);
 /* Whether the word, after `previous`, defines a macro. A path in it is then program text. */
 bool args_is_definition(const char *previous, const char *word);

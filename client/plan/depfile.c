@@ -7,7 +7,8 @@ static bool read_marker(struct span line, struct span *spelling)
     size_t at = 2;
     while (at < line.n && line.at[at] >= '0' && line.at[at] <= '9')
         at++;
-    if (at == 2 || at + 2 >= line.n || line.at[1] != ' ' || line.at[at] != ' ' || line.at[at + 1] != '"')
+    if (at == 2 || at + 2 >= line.n || line.at[1] != ' ' || line.at[at] != ' ' ||
+        line.at[at + 1] != '"')
         return false;
     const char *start = line.at + at + 2, *end = memrchr(start, '"', line.n - at - 2);
     *spelling = (struct span){ start, end ? (size_t)(end - start) : 0 };
@@ -27,13 +28,15 @@ void markers_list(struct span text, struct arena *arena, struct marked_files *fi
     struct map named = { 0 }, entered = { 0 };
     struct span spelling, previous = { 0 };
     for (bool first = true; marker_next(&text, &spelling); previous = spelling, first = false) {
-        struct span flags = { spelling.at + spelling.n, (size_t)(text.at - spelling.at) - spelling.n };
+        struct span flags = { spelling.at + spelling.n,
+                              (size_t)(text.at - spelling.at) - spelling.n };
         bool enters = first || span_starts(flags, "\" 1");
         if (span_starts(spelling, "<") || (!enters && span_equal(spelling, previous)))
             continue;
-        if (map_mark(arena, enters ? &entered : &named, spelling) && (enters || !map_get(&entered, spelling)))
-            *LIST_ADD(arena, files) =
-                (struct marked_file){ span_copy(arena, spelling).at, enters, span_contains(flags, " 3") };
+        if (map_mark(arena, enters ? &entered : &named, spelling) &&
+            (enters || !map_get(&entered, spelling)))
+            *LIST_ADD(arena, files) = (struct marked_file){ span_copy(arena, spelling).at, enters,
+                                                            span_contains(flags, " 3") };
     }
 }
 
@@ -59,7 +62,9 @@ static const char *rule_name(const char *spelling, struct arena *arena)
     BUF(name);
     for (const char *at = spelling; *at; at++) {
         bool is_backslash = text_starts(at, "\\\\");
-        buf_add_span(&name, is_backslash ? span_of("/") : *at == ' ' ? span_of("\\ ") : (struct span){ at, 1 });
+        buf_add_span(&name, is_backslash ? span_of("/")
+                            : *at == ' ' ? span_of("\\ ")
+                                         : (struct span){ at, 1 });
         at += is_backslash;
     }
     return arena_copy(arena, name.at, name.n);
@@ -77,7 +82,8 @@ static void write_target(const struct args *args, const char *source, struct buf
         buf_printf(out, "%.*s.o", (int)(dot ? (size_t)(dot - base) : strlen(base)), base);
 }
 
-void depfile_write(const struct args *args, const char *source, const struct marked_files *files, struct buf *out)
+void depfile_write(const struct args *args, const char *source, const struct marked_files *files,
+                   struct buf *out)
 {
     ARENA(arena);
     struct map listed = { 0 };

@@ -17,4 +17,5 @@ void markers_list(struct span text, struct arena *arena, struct marked_files *fi
 const char *marked_file_path(const struct marked_file *file, struct arena *arena);
 
 /* `files` holds the lists of all passes, in nvcc's order. */
-void depfile_write(const struct args *args, const char *source, const struct marked_files *files, struct buf *out);
+void depfile_write(const struct args *args, const char *source, const struct marked_files *files,
+                   struct buf *out);

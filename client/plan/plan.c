@@ -35,7 +35,8 @@ const char *plan_folder(const struct plan *plan, struct arena *arena, size_t fol
     return arena_printf(arena, "%s/%zu/", plan->scratch, folder);
 }
 
-static const char *rename_temporaries(const struct plan *plan, struct arena *arena, const char *text, bool in_folders)
+static const char *rename_temporaries(const struct plan *plan, struct arena *arena,
+                                      const char *text, bool in_folders)
 {
     BUF(out);
     size_t dir = strlen(plan->scratch) + 1;
@@ -67,7 +68,8 @@ struct strs plan_temporary_names(struct arena *arena, const struct step *step)
     EACH (word, &words) {
         struct span tag = find_tag(*word);
         if (tag.n)
-            strs_add(arena, &names, arena_copy(arena, tag.at + tag.n, strcspn(tag.at + tag.n, "\""))); 
+            strs_add(arena, &names,
+                     arena_copy(arena, tag.at + tag.n, strcspn(tag.at + tag.n, "\"")));
     }
     return names;
 }
@@ -116,13 +118,15 @@ static void add_input(struct parser *parser, struct step *step, struct file_use 
     }
 }
 
-static void use_file(struct parser *parser, struct step *step, enum role role, size_t word, size_t offset)
+static void use_file(struct parser *parser, struct step *step, enum role role, size_t word,
+                     size_t offset)
 {
     const char *planned = parser->planned.at[word] + offset;
     struct file_use use = { map_get(&parser->files, span_of(planned)), role, word, offset };
     if (role == ROLE_INCLUDED) {
         strs_add(parser->arena, &step->included, planned);
-    } else if (role == ROLE_INPUT || (role == ROLE_MODULE_ID && !strs_has(&step->words, GENERATE_MODULE_ID))) {
+    } else if (role == ROLE_INPUT ||
+               (role == ROLE_MODULE_ID && !strs_has(&step->words, GENERATE_MODULE_ID))) {
         use.file = use.file ? use.file : new_file(parser, planned, NULL);
         add_input(parser, step, use);
     } else if (role != ROLE_TEXT) {
@@ -147,13 +151,16 @@ static bool read_files(struct parser *parser, struct step *step, struct err *err
         const struct tool_option *option = find_option(step->tool, word);
         const struct plan_file *known = map_get(&parser->files, span_of(word));
         if (option && option->after)
-            use_file(parser, step, option->role, i, (size_t)(strstr(word, option->after) - word) + strlen(option->after));
+            use_file(parser, step, option->role, i,
+                     (size_t)(strstr(word, option->after) - word) + strlen(option->after));
         else if (option && i + 1 < parser->planned.n)
             use_file(parser, step, option->role, ++i, 0);
-        else if ((known && known->maker) || (step->tool == TOOL_PTXAS && *word != '-' && text_ends(word, ".ptx")))
+        else if ((known && known->maker) ||
+                 (step->tool == TOOL_PTXAS && *word != '-' && text_ends(word, ".ptx")))
             use_file(parser, step, ROLE_INPUT, i, 0);
         else if (find_tag(word).n)
-            return err_set(err, ERR_INVALID, "it is not known what %s does with '%s'", tool_name(step->tool), step->words.at[i]);
+            return err_set(err, ERR_INVALID, "it is not known what %s does with '%s'",
+                           tool_name(step->tool), step->words.at[i]);
         else
             strs_add(parser->arena, &step->loose_words, word);
     }
@@ -164,8 +171,10 @@ static bool read_files(struct parser *parser, struct step *step, struct err *err
 static void read_mentions(struct parser *parser, struct step *step)
 {
     for (size_t i = 1; i < parser->planned.n; i++) {
-        const char *word = parser->planned.at[i], *quote = strchr(word, '"'), *equals = strrchr(word, '=');
-        struct span name = quote ? (struct span){ quote + 1, strcspn(quote + 1, "\"") } : span_of(word);
+        const char *word = parser->planned.at[i], *quote = strchr(word, '"'),
+                   *equals = strrchr(word, '=');
+        struct span name =
+            quote ? (struct span){ quote + 1, strcspn(quote + 1, "\"") } : span_of(word);
         struct plan_file *file = map_get(&parser->files, name);
         if (!file && equals)
             file = map_get(&parser->files, span_of(equals + 1));
@@ -205,8 +214,8 @@ static bool classify(struct parser *parser, struct step *step)
             }
             return true;
         }
-    bool compiles = words->n > 4 && text_is(words->at[words->n - 2], "-o") && strs_has(words, "-x") &&
-                    (strs_has(words, "-E") || strs_has(words, "-c"));
+    bool compiles = words->n > 4 && text_is(words->at[words->n - 2], "-o") &&
+                    strs_has(words, "-x") && (strs_has(words, "-E") || strs_has(words, "-c"));
     if (compiles && !parser->host_compiler)
         parser->host_compiler = words->at[0];
     if (compiles && text_is(words->at[0], parser->host_compiler)) {
@@ -214,19 +223,23 @@ static bool classify(struct parser *parser, struct step *step)
         return true;
     }
     return text_is(program, "nvlink") || strs_has(words, "-Wl,--start-group") ||
-           (words->n > 2 && text_is(words->at[1], "cr")) || strstr(words->at[0], "-print-prog-name=ar");
+           (words->n > 2 && text_is(words->at[1], "cr")) ||
+           strstr(words->at[0], "-print-prog-name=ar");
 }
 
 static bool read_command(struct parser *parser, struct step *step, struct err *err)
 {
     parser->planned = (struct strs){ 0 };
-    step->is_exact = shell_split(parser->arena, step->line, &parser->plan->variables, &parser->planned);
+    step->is_exact =
+        shell_split(parser->arena, step->line, &parser->plan->variables, &parser->planned);
     EACH (word, &parser->planned) {
         assign_folder(parser, *word);
-        strs_add(parser->arena, &step->words, rename_temporaries(parser->plan, parser->arena, *word, false));
+        strs_add(parser->arena, &step->words,
+                 rename_temporaries(parser->plan, parser->arena, *word, false));
     }
     if (!parser->planned.n || !classify(parser, step))
-        return err_set(err, ERR_INVALID, "'%s' is no tool that rnvcc knows", step->words.n ? step->words.at[0] : "");
+        return err_set(err, ERR_INVALID, "'%s' is no tool that rnvcc knows",
+                       step->words.n ? step->words.at[0] : "");
     if (step->kind == STEP_LOCAL) {
         read_mentions(parser, step);
         return true;
@@ -238,7 +251,8 @@ static bool read_command(struct parser *parser, struct step *step, struct err *e
     if (step->kind != STEP_PREPROCESS)
         return true;
     if (step->outputs.n != 1 || step->inputs.n)
-        return err_set(err, ERR_INVALID, "a preprocessor pass has files that rnvcc does not expect");
+        return err_set(err, ERR_INVALID,
+                       "a preprocessor pass has files that rnvcc does not expect");
     *LIST_ADD(parser->arena, &parser->passes) = step->outputs.at[0];
     return true;
 }
@@ -248,8 +262,10 @@ static bool read_dependencies(struct parser *parser, struct step *step, struct e
     step->kind = STEP_DEPENDENCIES;
     step->inputs = parser->passes;
     parser->passes = (struct file_uses){ 0 };
-    LIST_ADD(parser->arena, &step->outputs)->file = new_file(parser, step->line + strlen(DEPENDENCIES), step);
-    return step->inputs.n || err_set(err, ERR_INVALID, "a dependency file has no preprocessor pass");
+    LIST_ADD(parser->arena, &step->outputs)->file =
+        new_file(parser, step->line + strlen(DEPENDENCIES), step);
+    return step->inputs.n ||
+           err_set(err, ERR_INVALID, "a dependency file has no preprocessor pass");
 }
 
 static bool is_setting(const char *line)
@@ -265,10 +281,12 @@ static bool read_line(struct parser *parser, struct step *step, struct span line
         step->line = span_copy(arena, line).at;
         return true;
     }
-    step->line = arena_copy(arena, line.at + strlen(COMMAND), line.n - strlen(COMMAND) - span_ends(line, "\n"));
+    step->line = arena_copy(arena, line.at + strlen(COMMAND),
+                            line.n - strlen(COMMAND) - span_ends(line, "\n"));
     if (is_setting(step->line)) {
         step->kind = STEP_SETTING;
-        env_set(arena, &parser->plan->variables, env_name(arena, step->line), strchr(step->line, '=') + 1);
+        env_set(arena, &parser->plan->variables, env_name(arena, step->line),
+                strchr(step->line, '=') + 1);
     } else if (text_starts(step->line, "rm ")) {
         step->kind = STEP_REMOVE;
         step->operand = find_tag(step->line).n ? NULL : step->line + strlen("rm ");
@@ -279,7 +297,8 @@ static bool read_line(struct parser *parser, struct step *step, struct span line
     return true;
 }
 
-bool plan_parse(struct plan *plan, struct arena *arena, struct span text, const char *scratch, struct err *err)
+bool plan_parse(struct plan *plan, struct arena *arena, struct span text, const char *scratch,
+                struct err *err)
 {
     struct parser parser = { .plan = plan, .arena = arena };
     bool has_stage = false;

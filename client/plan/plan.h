@@ -20,13 +20,13 @@ struct file_use {
 struct file_uses LIST_OF(struct file_use);
 
 enum step_kind {
-    STEP_MESSAGE,      /* something that nvcc itself says */
-    STEP_SETTING,      /* a variable for the commands after it */
+    STEP_MESSAGE, /* something that nvcc itself says */
+    STEP_SETTING, /* a variable for the commands after it */
     STEP_REMOVE,
     STEP_PREPROCESS,
     STEP_DEPENDENCIES, /* nvcc writes make's rules from the passes before it */
     STEP_STAGE,
-    STEP_LOCAL,        /* linking, archiving and compiling what is not CUDA */
+    STEP_LOCAL, /* linking, archiving and compiling what is not CUDA */
 };
 
 struct step {
@@ -38,7 +38,7 @@ struct step {
     bool is_exact;     /* the words are all that a shell would make of the line */
     struct file_uses inputs, outputs;
     struct strs included, loose_words; /* loose words are those that no option explains */
-    const char *operand;               /* the source that it preprocesses, or the file that it removes */
+    const char *operand; /* the source that it preprocesses, or the file that it removes */
 };
 
 struct plan {
@@ -50,7 +50,8 @@ struct plan {
 };
 
 /* `scratch` is the TMPDIR that nvcc had. Fails on any line that it cannot explain. */
-bool plan_parse(struct plan *plan, struct arena *arena, struct span text, const char *scratch, struct err *err);
+bool plan_parse(struct plan *plan, struct arena *arena, struct span text, const char *scratch,
+                struct err *err);
 /* A step's line with the names that --keep gives. */
 const char *plan_show_line(const struct plan *plan, struct arena *arena, const struct step *step);
 /* The line as a command for this machine: temporary files are at their `path`. */

@@ -15,7 +15,8 @@ struct splitter {
 static void expand(struct splitter *splitter, bool quoted)
 {
     size_t n = strspn(splitter->at + 1, NAME_LETTERS);
-    const char *value = env_get(splitter->variables, arena_copy(splitter->arena, splitter->at + 1, n));
+    const char *value =
+        env_get(splitter->variables, arena_copy(splitter->arena, splitter->at + 1, n));
     if (value && quoted)
         buf_add_text(&splitter->word, value);
     else
@@ -59,7 +60,8 @@ static void read_word(struct splitter *splitter)
     }
 }
 
-bool shell_split(struct arena *arena, const char *line, const struct strs *variables, struct strs *words)
+bool shell_split(struct arena *arena, const char *line, const struct strs *variables,
+                 struct strs *words)
 {
     struct splitter splitter = { arena, variables, line, { 0 }, true };
     while (*(splitter.at += strspn(splitter.at, BLANKS))) {

@@ -1,10 +1,23 @@
 #include "plan/tools.h"
 
-#define OPTIONS(...) (const struct tool_option[]){ __VA_ARGS__, { 0 } }
-#define FLAGS(...) (const char *const[]){ __VA_ARGS__, NULL }
+#define OPTIONS(...)                                                                               \
+    (const struct tool_option[])                                                                   \
+    {                                                                                              \
+        __VA_ARGS__,                                                                               \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+#define FLAGS(...)                                                                                 \
+    (const char *const[])                                                                          \
+    {                                                                                              \
+        __VA_ARGS__, NULL                                                                          \
+    }
 #define FRONT_END_OPTIONS                                                                          \
     { "--orig_src_file_name", ROLE_TEXT, NULL }, { "--orig_src_path_name", ROLE_TEXT, NULL },      \
-    { "--module_id_file_name", ROLE_MODULE_ID, NULL }
+    {                                                                                              \
+        "--module_id_file_name", ROLE_MODULE_ID, NULL                                              \
+    }
 
 const struct tool_info tool_table[TOOLS] = {
     [TOOL_PREPROCESS] = { .options = OPTIONS({ "-o", ROLE_RESULT, NULL }), .has_colours = true },

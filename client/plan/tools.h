@@ -25,11 +25,11 @@ struct tool_info {
     const char *program; /* NULL for the host compiler, which has many names */
     const struct tool_option *options;
     /* With any of these flags (see text_matches): */
-    const char *const *records_names;  /* the output holds the names of the tool's files */
-    const char *const *records_times;  /* it holds the sources' sizes and times */
-    const char *const *reads_sources;  /* it holds their text */
-    const char *const *stays_local;    /* the tool uses this machine, or files beside its output */
-    const char *const *no_splice;      /* the assembly depends on the fatbin */
+    const char *const *records_names; /* the output holds the names of the tool's files */
+    const char *const *records_times; /* it holds the sources' sizes and times */
+    const char *const *reads_sources; /* it holds their text */
+    const char *const *stays_local;   /* the tool uses this machine, or files beside its output */
+    const char *const *no_splice;     /* the assembly depends on the fatbin */
     bool has_colours;
 };
 extern const struct tool_info tool_table[TOOLS];

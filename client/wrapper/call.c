@@ -30,7 +30,8 @@ struct strs call_share_words(const struct call *call, const struct strs *words)
     EACH (word, words)
         strs_add(call->arena, &shared,
                  args_is_definition(word == words->at ? "" : word[-1], *word)
-                     ? *word : site_share(&call->site, call->arena, *word));
+                     ? *word
+                     : site_share(&call->site, call->arena, *word));
     return shared;
 }
 
@@ -52,14 +53,19 @@ const char *call_logical_dir(const struct call *call)
     const char *dir = env_value("PWD"), *real = call->site.dir;
     if (!dir || *dir != '/' || text_is(dir, real) || !text_is(path_real(call->arena, dir), real))
         return NULL;
-    return text_is(site_share(&call->site, call->arena, dir), site_share(&call->site, call->arena, real)) ? NULL : dir;
+    return text_is(site_share(&call->site, call->arena, dir),
+                   site_share(&call->site, call->arena, real))
+               ? NULL
+               : dir;
 }
 
 struct strs call_display_env(const struct call *call)
 {
     struct strs env = { 0 };
     struct winsize size;
-    for (const char *const *name = STRS("GCC_COLORS", "EDG_COLORS", "NOCOLOR", "GCC_URLS", "TERM_URLS"); *name; name++)
+    for (const char *const *name =
+             STRS("GCC_COLORS", "EDG_COLORS", "NOCOLOR", "GCC_URLS", "TERM_URLS");
+         *name; name++)
         env_set(call->arena, &env, *name, getenv(*name));
     if (!call->terminal)
         return env;
@@ -86,8 +92,9 @@ static bool write_output(const char *path, struct span bytes, struct err *err)
     /* Such as /dev/null, or a link, which must stay what it is. */
     bool in_place = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
     FD(fd, in_place ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1);
-    bool ok = in_place ? (fd >= 0 && fd_write(fd, bytes)) || err_errno(err, "cannot write '%s'", path)
-                       : file_replace(path, bytes, 0666, err);
+    bool ok = in_place
+                  ? (fd >= 0 && fd_write(fd, bytes)) || err_errno(err, "cannot write '%s'", path)
+                  : file_replace(path, bytes, 0666, err);
     interrupt_allow();
     return ok;
 }
@@ -98,6 +105,7 @@ bool call_install(struct call *call, struct output output, struct err *err)
     if (!store_view(&call->cache, &output.id, &blob, err))
         return false;
     *LIST_ADD(call->arena, &call->effects.outputs) = output;
-    return write_output(site_localise(&call->site, call->arena, span_of(output.path)).at,
-                        output.names_paths ? site_localise(&call->site, call->arena, blob.bytes) : blob.bytes, err);
+    return write_output(
+        site_localise(&call->site, call->arena, span_of(output.path)).at,
+        output.names_paths ? site_localise(&call->site, call->arena, blob.bytes) : blob.bytes, err);
 }

@@ -29,10 +29,12 @@ static bool install(struct conclusion *conclusion, const struct plan_file *file,
     return call_install(call, output, conclusion->err);
 }
 
-static bool install_bytes(struct conclusion *conclusion, const struct plan_file *file, struct span bytes)
+static bool install_bytes(struct conclusion *conclusion, const struct plan_file *file,
+                          struct span bytes)
 {
     struct digest id;
-    return store_put(&conclusion->call->cache, bytes, &id, conclusion->err) && install(conclusion, file, id);
+    return store_put(&conclusion->call->cache, bytes, &id, conclusion->err) &&
+           install(conclusion, file, id);
 }
 
 static bool conclude_pass(struct conclusion *conclusion, const struct step *step)
@@ -46,7 +48,8 @@ static bool conclude_pass(struct conclusion *conclusion, const struct step *step
         call_note_reason(conclusion->call, REASON_PREPROCESSOR_ERROR, NULL);
     }
     return conclusion->status || file->is_temporary ||
-           (view_open(&text, work->text_path, conclusion->err) && install_bytes(conclusion, file, text.bytes));
+           (view_open(&text, work->text_path, conclusion->err) &&
+            install_bytes(conclusion, file, text.bytes));
 }
 
 static bool conclude_dependencies(struct conclusion *conclusion, const struct step *step)
@@ -58,15 +61,18 @@ static bool conclude_dependencies(struct conclusion *conclusion, const struct st
         EACH (file, &call->work[use->file->maker->index].sources)
             *LIST_ADD(call->arena, &files) = *file;
     depfile_write(&call->args, step->inputs.at[0].file->maker->operand, &files, &rules);
-    return install_bytes(conclusion, step->outputs.at[0].file, span_of(site_share(&call->site, call->arena, rules.at)));
+    return install_bytes(conclusion, step->outputs.at[0].file,
+                         span_of(site_share(&call->site, call->arena, rules.at)));
 }
 
 /* Unset if the tool did not write the file. */
 static struct digest product_id(const struct conclusion *conclusion, const struct plan_file *file)
 {
     const struct product *product = lower_find(&conclusion->execution->lowering, file);
-    const struct node_outcome *node = product ? &conclusion->execution->outcome.at[product->node] : NULL;
-    return node && node->fate != NODE_SKIPPED ? node->result.outputs.at[product->output] : (struct digest){ 0 };
+    const struct node_outcome *node =
+        product ? &conclusion->execution->outcome.at[product->node] : NULL;
+    return node && node->fate != NODE_SKIPPED ? node->result.outputs.at[product->output]
+                                              : (struct digest){ 0 };
 }
 
 static bool conclude_stage(struct conclusion *conclusion, const struct step *step)
@@ -77,17 +83,20 @@ static bool conclude_stage(struct conclusion *conclusion, const struct step *ste
     (has_run ? call->entry.run : call->entry.reused)[step->tool]++;
     for (size_t i = 0; i < execution->outcome.n && !conclusion->status; i++) {
         const struct node_outcome *node = &execution->outcome.at[i];
-        if (execution->lowering.steps.at[i] != step || execution->lowering.graph.nodes.at[i].is_guess)
+        if (execution->lowering.steps.at[i] != step ||
+            execution->lowering.graph.nodes.at[i].is_guess)
             continue;
         if (node->fate == NODE_SKIPPED)
-            return err_set(conclusion->err, ERR_INVALID, "the farm's answer lacks a result of %s", tool_name(step->tool));
+            return err_set(conclusion->err, ERR_INVALID, "the farm's answer lacks a result of %s",
+                           tool_name(step->tool));
         tell_result(conclusion, &node->result);
         call->cost_ms += node->result.ms;
         call->entry.saved_ms += has_run ? 0 : node->result.ms;
     }
     EACH (use, &step->outputs) {
         struct digest id = product_id(conclusion, use->file);
-        if (!conclusion->status && !use->file->is_temporary && digest_is_set(&id) && !install(conclusion, use->file, id))
+        if (!conclusion->status && !use->file->is_temporary && digest_is_set(&id) &&
+            !install(conclusion, use->file, id))
             return false;
     }
     return true;
@@ -107,7 +116,8 @@ static bool place_input(struct conclusion *conclusion, const struct plan_file *f
                                    file_replace(file->path, blob.bytes, 0600, conclusion->err));
 }
 
-static bool prepare_local(struct conclusion *conclusion, const struct step *step, struct buf *command)
+static bool prepare_local(struct conclusion *conclusion, const struct step *step,
+                          struct buf *command)
 {
     struct call *call = conclusion->call;
     bool has_debug_names = strs_has(&step->words, "-c") && tool_flag(&step->words, STRS("-g*"));
@@ -134,7 +144,8 @@ static struct span without_folders(const struct call *call, const struct buf *te
         const char *folder = plan_folder(&call->plan, call->arena, i);
         for (const char *at; (at = memmem(rest.at, rest.n, folder, strlen(folder)));) {
             buf_add(&out, rest.at, (size_t)(at - rest.at));
-            rest = (struct span){ at + strlen(folder), rest.n - (size_t)(at - rest.at) - strlen(folder) };
+            rest = (struct span){ at + strlen(folder),
+                                  rest.n - (size_t)(at - rest.at) - strlen(folder) };
         }
         buf_add_span(&out, rest);
         rest = span_copy(call->arena, buf_span(&out));
@@ -148,7 +159,8 @@ static bool conclude_local(struct conclusion *conclusion, const struct step *ste
     CAPTURE(capture);
     struct call *call = conclusion->call;
     const struct work *work = &call->work[step->index];
-    facts_doubt(&call->facts, "a step that runs as in nvcc, such as a link, has inputs that are not followed");
+    facts_doubt(&call->facts,
+                "a step that runs as in nvcc, such as a link, has inputs that are not followed");
     if (step->kind == STEP_STAGE) {
         call->entry.run[step->tool]++;
         call->entry.route = call->entry.route == ROUTE_CACHED ? ROUTE_LOCAL : call->entry.route;
@@ -156,9 +168,12 @@ static bool conclude_local(struct conclusion *conclusion, const struct step *ste
     }
     capture.terminal = call->terminal;
     if (!prepare_local(conclusion, step, &command) ||
-        !proc_capture(&(struct proc){ .argv = STRS("/bin/sh", "-c", command.at), .env = call->env.at }, &capture, conclusion->err))
+        !proc_capture(
+            &(struct proc){ .argv = STRS("/bin/sh", "-c", command.at), .env = call->env.at },
+            &capture, conclusion->err))
         return false;
-    tell_result(conclusion, &(struct result){ .status = capture.status < 0 ? 128 - capture.status : capture.status,
+    tell_result(conclusion, &(struct result){ .status = capture.status < 0 ? 128 - capture.status
+                                                                           : capture.status,
                                               .out = without_folders(call, &capture.out),
                                               .errors = without_folders(call, &capture.errors) });
     return true;

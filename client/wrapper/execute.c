@@ -7,7 +7,8 @@
 
 static void encode_job(const struct call *call, const struct lowering *lowering, struct buf *out)
 {
-    put_text(out, arena_printf(call->arena, "%llx-%x", (unsigned long long)call->entry.began_ms, (unsigned)getpid()));
+    put_text(out, arena_printf(call->arena, "%llx-%x", (unsigned long long)call->entry.began_ms,
+                               (unsigned)getpid()));
     graph_encode(&lowering->graph, out);
     EACH (product, &lowering->products)
         if (product->is_wanted) {
@@ -73,7 +74,8 @@ static void note_runs(struct call *call, const struct execution *execution)
             continue;
         if (call->entry.route != ROUTE_REMOTE)
             call->entry.route = execution->on_farm ? ROUTE_REMOTE : ROUTE_LOCAL;
-        if (node->stage.tool != TOOL_ASSEMBLE && !(node->is_guess && node->stage.tool == TOOL_FATBINARY))
+        if (node->stage.tool != TOOL_ASSEMBLE &&
+            !(node->is_guess && node->stage.tool == TOOL_FATBINARY))
             call->work[execution->lowering.steps.at[i]->index].has_run = true;
     }
 }
@@ -83,7 +85,10 @@ static bool reconsider(struct work *work, const struct step *step, const struct 
 {
     if (result->needs_client) {
         work->stays_local = REASON_UNNAMED_FILE;
-        work->detail = tool_name(step->tool);
+        work->detail =
+            arena_printf(&work->arena, "%s: %.200s", tool_name(step->tool),
+                         result->errors.n ? span_copy(&work->arena, span_trim(result->errors)).at
+                                          : "it writes other files too");
         return true;
     }
     if (step->tool != TOOL_HOST || work->shows_messages || !result->errors.n)
@@ -92,7 +97,8 @@ static bool reconsider(struct work *work, const struct step *step, const struct 
     work->shows_messages = true;
     work->result = *result;
     /* Line numbers in these two are right only for the text as it was written. */
-    work->is_unsplit = span_contains(result->errors, ".fatbin.c:") || span_contains(result->errors, ".cudafe1.cpp:");
+    work->is_unsplit = span_contains(result->errors, ".fatbin.c:") ||
+                       span_contains(result->errors, ".cudafe1.cpp:");
     if (!surroundings_can_match_locale())
         work->stays_local = REASON_LOCALE;
     return true;

@@ -1,4 +1,5 @@
-/* execute.h: gets a call's stages run: on the farm, or here if that fails and the user allows it. */
+/* execute.h: gets a call's stages run: on the farm, or here if that fails and the user allows it.
+ */
 #pragma once
 #include "wrapper/lower.h"
 

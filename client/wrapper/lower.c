@@ -37,7 +37,8 @@ static void settle_place(struct call *call, const struct step *step)
         work->stays_local = REASON_UNNAMED_FILE;
     EACH (use, &step->inputs) {
         const struct step *maker = use->file->maker;
-        if (!work->stays_local && (maker ? lower_leaves_local(call, maker) : use->file->is_temporary))
+        if (!work->stays_local &&
+            (maker ? lower_leaves_local(call, maker) : use->file->is_temporary))
             work->stays_local = REASON_UNNAMED_FILE;
     }
 }
@@ -59,11 +60,14 @@ static bool is_split(const struct call *call, const struct step *step)
            !tool_flag(&step->words, tool_table[TOOL_HOST].no_splice);
 }
 
-static enum filter filter_for(const struct call *call, const struct step *reader, const struct plan_file *file)
+static enum filter filter_for(const struct call *call, const struct step *reader,
+                              const struct plan_file *file)
 {
     if (!is_split(call, reader) || !file->maker)
         return FILTER_NONE;
-    return file->maker->tool == TOOL_CUDAFE ? FILTER_NO_BODIES : file->maker->tool == TOOL_FATBINARY ? FILTER_HOLLOW : FILTER_NONE;
+    return file->maker->tool == TOOL_CUDAFE      ? FILTER_NO_BODIES
+           : file->maker->tool == TOOL_FATBINARY ? FILTER_HOLLOW
+                                                 : FILTER_NONE;
 }
 
 struct demand {
@@ -89,7 +93,8 @@ static struct demand demand_for(const struct call *call, const struct plan_file 
     return demand;
 }
 
-static const struct product *find_product(const struct product *products, size_t n, const struct plan_file *file, enum filter filter)
+static const struct product *find_product(const struct product *products, size_t n,
+                                          const struct plan_file *file, enum filter filter)
 {
     for (size_t i = n; i--;)
         if (products[i].file == file && products[i].filter == filter)
@@ -114,14 +119,17 @@ static size_t add_node(struct lowerer *lowerer, const struct step *step, struct 
     return lowerer->out->graph.nodes.n - 1;
 }
 
-static void connect(struct lowerer *lowerer, struct node *node, struct stage_file input, const struct product *from)
+static void connect(struct lowerer *lowerer, struct node *node, struct stage_file input,
+                    const struct product *from)
 {
     if (from)
-        *LIST_ADD(lowerer->arena, &node->edges) = (struct edge){ node->stage.inputs.n, from->node, from->output, node->is_guess };
+        *LIST_ADD(lowerer->arena, &node->edges) =
+            (struct edge){ node->stage.inputs.n, from->node, from->output, node->is_guess };
     *LIST_ADD(lowerer->arena, &node->stage.inputs) = input;
 }
 
-static bool given_blob(struct call *call, const struct plan_file *file, struct digest *id, struct err *err)
+static bool given_blob(struct call *call, const struct plan_file *file, struct digest *id,
+                       struct err *err)
 {
     struct stat status;
     if (file->maker) {
@@ -136,13 +144,17 @@ static bool given_blob(struct call *call, const struct plan_file *file, struct d
 }
 
 /* A guess reads the earliest version of each file, and derives the module id itself. */
-static bool add_inputs(struct lowerer *lowerer, const struct step *step, struct node *node, struct err *err)
+static bool add_inputs(struct lowerer *lowerer, const struct step *step, struct node *node,
+                       struct err *err)
 {
     const struct lowering *out = lowerer->out;
     EACH (use, &step->inputs) {
         enum filter filter = filter_for(lowerer->call, step, use->file);
         struct stage_file input = { .path = shared(lowerer, use->file->name) };
-        const struct product *from = node->is_guess ? find_product(lowerer->guesses.at, lowerer->guesses.n, use->file, filter) : NULL;
+        const struct product *from =
+            node->is_guess
+                ? find_product(lowerer->guesses.at, lowerer->guesses.n, use->file, filter)
+                : NULL;
         if (node->is_guess && use->role == ROLE_MODULE_ID)
             continue;
         from = from ? from : find_product(out->products.at, out->products.n, use->file, filter);
@@ -155,23 +167,27 @@ static bool add_inputs(struct lowerer *lowerer, const struct step *step, struct 
     return true;
 }
 
-static const char *name_output(struct lowerer *lowerer, const struct step *step, const struct file_use *use, struct stage *stage)
+static const char *name_output(struct lowerer *lowerer, const struct step *step,
+                               const struct file_use *use, struct stage *stage)
 {
     if (use->role != ROLE_RESULT || tool_flag(&step->words, tool_table[step->tool].records_names))
         return shared(lowerer, use->file->name);
     const char *name = arena_printf(lowerer->arena, NEUTRAL_NAME, stage->outputs.n);
-    stage->argv.at[use->word] = arena_printf(lowerer->arena, "%.*s%s", (int)use->offset, step->words.at[use->word], name);
+    stage->argv.at[use->word] =
+        arena_printf(lowerer->arena, "%.*s%s", (int)use->offset, step->words.at[use->word], name);
     return name;
 }
 
-static void add_output(struct lowerer *lowerer, struct stage *stage, struct stage_file output, struct product product)
+static void add_output(struct lowerer *lowerer, struct stage *stage, struct stage_file output,
+                       struct product product)
 {
     product.output = stage->outputs.n;
     *LIST_ADD(lowerer->arena, &stage->outputs) = output;
     *LIST_ADD(lowerer->arena, &lowerer->out->products) = product;
 }
 
-static void add_output_versions(struct lowerer *lowerer, const struct step *step, const struct file_use *use, struct stage *stage, size_t node)
+static void add_output_versions(struct lowerer *lowerer, const struct step *step,
+                                const struct file_use *use, struct stage *stage, size_t node)
 {
     struct demand demand = demand_for(lowerer->call, use->file);
     struct stage_file output = { .path = name_output(lowerer, step, use, stage) };
@@ -180,13 +196,16 @@ static void add_output_versions(struct lowerer *lowerer, const struct step *step
     if (use->role == ROLE_BYPRODUCT && !demand.wanted)
         output.filter = FILTER_DISCARD;
     if (demand.whole)
-        add_output(lowerer, stage, output, (struct product){ use->file, FILTER_NONE, node, 0, demand.wanted });
+        add_output(lowerer, stage, output,
+                   (struct product){ use->file, FILTER_NONE, node, 0, demand.wanted });
     if ((output.filter = demand.filter))
-        add_output(lowerer, stage, output, (struct product){ use->file, demand.filter, node, 0, false });
+        add_output(lowerer, stage, output,
+                   (struct product){ use->file, demand.filter, node, 0, false });
 }
 
 /* The module id comes last, which is where a guess has it. */
-static void add_outputs(struct lowerer *lowerer, const struct step *step, struct stage *stage, size_t node)
+static void add_outputs(struct lowerer *lowerer, const struct step *step, struct stage *stage,
+                        size_t node)
 {
     for (int last = 0; last < 2; last++)
         EACH (use, &step->outputs)
@@ -197,12 +216,15 @@ static void add_outputs(struct lowerer *lowerer, const struct step *step, struct
 static void add_seed(struct lowerer *lowerer, const struct step *step, struct stage *stage)
 {
     struct call *call = lowerer->call;
-    if (call->seed && (step->tool == TOOL_CUDAFE || step->tool == TOOL_CICC) && prepare_tool_takes_seed(call, step))
-        stage->argv = strs_with(lowerer->arena, &stage->argv, 1, arena_printf(lowerer->arena, "--frandom-seed=%s", call->seed));
+    if (call->seed && (step->tool == TOOL_CUDAFE || step->tool == TOOL_CICC) &&
+        prepare_tool_takes_seed(call, step))
+        stage->argv = strs_with(lowerer->arena, &stage->argv, 1,
+                                arena_printf(lowerer->arena, "--frandom-seed=%s", call->seed));
 }
 
 /* cicc need not wait for cudafe++: it can derive the module id itself, and mostly gets the same. */
-static bool add_cicc_guess(struct lowerer *lowerer, const struct step *step, const struct file_use *id, struct node *node, struct err *err)
+static bool add_cicc_guess(struct lowerer *lowerer, const struct step *step,
+                           const struct file_use *id, struct node *node, struct err *err)
 {
     struct node guess = { node->stage, .is_guess = true };
     struct stage *stage = &guess.stage;
@@ -219,12 +241,14 @@ static bool add_cicc_guess(struct lowerer *lowerer, const struct step *step, con
     const struct file_use *stub = file_uses_find(&step->outputs, ROLE_STUB);
     if (stub)
         *LIST_ADD(lowerer->arena, &lowerer->guesses) =
-            (struct product){ stub->file, FILTER_NONE, node->shortcut.node, lower_find(lowerer->out, stub->file)->output, false };
+            (struct product){ stub->file, FILTER_NONE, node->shortcut.node,
+                              lower_find(lowerer->out, stub->file)->output, false };
     return true;
 }
 
 /* Without its data, an empty fatbin looks like any other made with the same flags. */
-static void add_fatbin_guess(struct lowerer *lowerer, const struct step *step, const struct stage *real)
+static void add_fatbin_guess(struct lowerer *lowerer, const struct step *step,
+                             const struct stage *real)
 {
     struct node guess = { *real, .is_guess = true };
     struct stage *stage = &guess.stage;
@@ -233,15 +257,18 @@ static void add_fatbin_guess(struct lowerer *lowerer, const struct step *step, c
             continue;
         stage->argv = (struct strs){ 0 };
         stage->inputs = stage->outputs = (struct stage_files){ 0 };
-        strs_add_all(lowerer->arena, &stage->argv, STRS(real->argv.at[0], "--embedded-fatbin=empty.c"));
+        strs_add_all(lowerer->arena, &stage->argv,
+                     STRS(real->argv.at[0], "--embedded-fatbin=empty.c"));
         strs_add_all(lowerer->arena, &stage->argv, step->loose_words.at);
-        *LIST_ADD(lowerer->arena, &stage->outputs) = (struct stage_file){ "empty.c", .filter = FILTER_HOLLOW };
+        *LIST_ADD(lowerer->arena, &stage->outputs) =
+            (struct stage_file){ "empty.c", .filter = FILTER_HOLLOW };
         *LIST_ADD(lowerer->arena, &lowerer->guesses) =
             (struct product){ use->file, FILTER_HOLLOW, add_node(lowerer, step, guess), 0, false };
     }
 }
 
-static struct strs replace_words(struct arena *arena, const struct strs *words, const char *from, const char *to)
+static struct strs replace_words(struct arena *arena, const struct strs *words, const char *from,
+                                 const char *to)
 {
     struct strs replaced = env_copy(arena, words);
     EACH (word, &replaced)
@@ -251,12 +278,14 @@ static struct strs replace_words(struct arena *arena, const struct strs *words, 
 
 /* The host compiler need not wait for ptxas, nor for cicc's optimiser. It writes assembly from the
  * guessed inputs; the node with the real inputs then has the same key, and finds its work done. */
-static bool add_split_host(struct lowerer *lowerer, const struct step *step, struct stage stage, struct err *err)
+static bool add_split_host(struct lowerer *lowerer, const struct step *step, struct stage stage,
+                           struct err *err)
 {
     struct arena *arena = lowerer->arena;
     struct node guess = { stage, .is_guess = true }, assemble = { .stage = stage };
     guess.stage.argv = replace_words(arena, &stage.argv, "-c", "-S");
-    guess.stage.argv.at[stage.argv.n - 1] = LIST_ADD(arena, &guess.stage.outputs)->path = ASSEMBLY_NAME;
+    guess.stage.argv.at[stage.argv.n - 1] = LIST_ADD(arena, &guess.stage.outputs)->path =
+        ASSEMBLY_NAME;
     struct node compile = { .stage = guess.stage };
     if (!add_inputs(lowerer, step, &guess, err) || !add_inputs(lowerer, step, &compile, err))
         return false;
@@ -278,7 +307,8 @@ static bool add_step(struct lowerer *lowerer, const struct step *step, struct er
 {
     struct call *call = lowerer->call;
     struct node node = { .stage = { step->tool, .argv = call_share_words(call, &step->words) } };
-    const struct file_use *id = step->tool == TOOL_CICC ? file_uses_find(&step->inputs, ROLE_MODULE_ID) : NULL;
+    const struct file_use *id =
+        step->tool == TOOL_CICC ? file_uses_find(&step->inputs, ROLE_MODULE_ID) : NULL;
     node.stage.argv.at[0] = shared(lowerer, call->work[step->index].toolset->program);
     if (!surroundings_fill(call, step, &node.stage, err))
         return false;
@@ -287,7 +317,8 @@ static bool add_step(struct lowerer *lowerer, const struct step *step, struct er
     if (step->tool == TOOL_FATBINARY)
         add_fatbin_guess(lowerer, step, &node.stage);
     add_outputs(lowerer, step, &node.stage, lowerer->out->graph.nodes.n + (id != NULL));
-    if ((id && !add_cicc_guess(lowerer, step, id, &node, err)) || !add_inputs(lowerer, step, &node, err))
+    if ((id && !add_cicc_guess(lowerer, step, id, &node, err)) ||
+        !add_inputs(lowerer, step, &node, err))
         return false;
     add_seed(lowerer, step, &node.stage);
     add_node(lowerer, step, node);
@@ -303,7 +334,8 @@ bool lower(struct call *call, struct lowering *lowering, struct err *err)
             settle_place(call, *step);
     for (size_t i = 0; i < call->step_count; i++) {
         const struct step *step = call->plan.steps.at[i];
-        if (step->kind == STEP_STAGE && !lower_leaves_local(call, step) && !add_step(&lowerer, step, err))
+        if (step->kind == STEP_STAGE && !lower_leaves_local(call, step) &&
+            !add_step(&lowerer, step, err))
             return false;
     }
     return true;

@@ -41,7 +41,8 @@ static bool resolve_native(struct call *call, struct err *err)
 {
     struct wire reply;
     if (!call->farm.dir)
-        return err_set(err, ERR_NOT_FOUND, "the setting native is 'farm', but there is no farm: run 'rnvcc login'");
+        return err_set(err, ERR_NOT_FOUND,
+                       "the setting native is 'farm', but there is no farm: run 'rnvcc login'");
     if (!agent_ask(&call->farm, AGENT_LIST_GPUS, span_of(""), call->arena, &reply, err))
         return err_wrap(err, "cannot resolve -arch=native");
     struct strs archs = get_texts(&reply, call->arena);
@@ -53,8 +54,9 @@ static void find_farm(struct call *call)
 {
     const char *join = call->farm.dir ? NULL : settings_join_text(&call->settings, call->arena);
     if (join)
-        call->farm = (struct agent_link){ agent_dir(&call->settings, call->arena, join),
-                                          text_is(call->settings.values[SET_FALLBACK], "never"), false };
+        call->farm =
+            (struct agent_link){ agent_dir(&call->settings, call->arena, join),
+                                 text_is(call->settings.values[SET_FALLBACK], "never"), false };
 }
 
 /* Its path goes into shell text and LD_PRELOAD, which have no way to quote everything. */
@@ -63,7 +65,8 @@ static bool make_scratch(struct call *call, struct err *err)
     const char *parent = path_real(call->arena, path_temporary());
     if (parent && parent[strspn(parent, PLAIN_PATH_LETTERS)])
         parent = "/tmp";
-    if (!(call->scratch = dir_make_unique(call->arena, parent ? parent : path_temporary(), "rnvcc-", err)))
+    if (!(call->scratch =
+              dir_make_unique(call->arena, parent ? parent : path_temporary(), "rnvcc-", err)))
         return false;
     interrupt_watch(call->scratch);
     return true;
@@ -93,11 +96,13 @@ static int compile(struct call *call, const struct identity *identity)
 
 static bool open_cache(struct call *call, struct err *err)
 {
-    call->cache = (struct store){ settings_open_cache(&call->settings, call->arena, err), CACHE_OWNER };
+    call->cache =
+        (struct store){ settings_open_cache(&call->settings, call->arena, err), CACHE_OWNER };
     if (!call->cache.root)
         return false;
     call->terminal = isatty(STDERR_FILENO);
-    return site_init(&call->site, call->arena, call->settings.cache_dir, setting_text(&call->settings, SET_BASE_DIR)) ||
+    return site_init(&call->site, call->arena, call->settings.cache_dir,
+                     setting_text(&call->settings, SET_BASE_DIR)) ||
            err_errno(err, "cannot find the current folder");
 }
 
@@ -120,13 +125,15 @@ static int answer(struct call *call)
         call_note_reason(call, REASON_SPECIAL_FILE, call->entry.files);
         return PASS_THROUGH;
     }
-    bool is_hit = record_replay_local(call, &identity), verifies = setting_is_on(&call->settings, SET_VERIFY);
+    bool is_hit = record_replay_local(call, &identity),
+         verifies = setting_is_on(&call->settings, SET_VERIFY);
     if (is_hit && !verifies)
         return 0;
     if (!make_scratch(call, &err))
         return is_hit ? 0 : blame_machine(call, &err);
     int status = is_hit ? 0 : compile(call, &identity);
-    if (verifies && status != PASS_THROUGH && call->entry.route != ROUTE_FAILED && (!is_hit || prepare_plan(call)))
+    if (verifies && status != PASS_THROUGH && call->entry.route != ROUTE_FAILED &&
+        (!is_hit || prepare_plan(call)))
         verify(call, status);
     dir_remove(call->scratch);
     store_root_trim(call->cache.root);
@@ -158,19 +165,23 @@ static void call_release(struct call *call)
 int main(int argc, char **argv)
 {
     ARENA(arena);
-    SCOPED(call_release) struct call call = { .arena = &arena, .entry.began_ms = (uint64_t)clock_wall_ms() };
+    SCOPED(call_release)
+    struct call call = { .arena = &arena, .entry.began_ms = (uint64_t)clock_wall_ms() };
     struct err err;
     bool is_own_name = argc > 0 && text_is(path_base(argv[0]), "rnvcc");
-    if (argc < 1 || (is_own_name && (argc == 1 || text_matches(argv[1], STRS(COMMANDS(COMMAND_NAME) NULL)))))
+    if (argc < 1 ||
+        (is_own_name && (argc == 1 || text_matches(argv[1], STRS(COMMANDS(COMMAND_NAME) NULL)))))
         return run_command(&arena, argv);
     /* A closed standard stream would otherwise be the next file opened. */
     for (int fd; (fd = open("/dev/null", O_RDWR)) >= 0 && (fd <= STDERR_FILENO || close(fd));)
         continue;
     const char *named = argc > 1 && nvcc_is_named_by(argv[1]) ? argv[1] : NULL;
-    if (!settings_load(&call.settings, &arena, &err) || !nvcc_find(&call.nvcc, &arena, &call.settings, argv[0], named, &err))
+    if (!settings_load(&call.settings, &arena, &err) ||
+        !nvcc_find(&call.nvcc, &arena, &call.settings, argv[0], named, &err))
         return err_report(&err);
     args_read(&call.args, &arena, (const char *const *)argv + (named ? 2 : 1), NULL);
-    call.entry.files = strs_join(&arena, call.args.cuda_inputs.n ? &call.args.cuda_inputs : &call.args.inputs, " ");
+    call.entry.files = strs_join(
+        &arena, call.args.cuda_inputs.n ? &call.args.cuda_inputs : &call.args.inputs, " ");
 
     int status = answer(&call);
     /* If a signal is being handled, that is how this process ends. */

@@ -26,10 +26,12 @@ static bool adopt_plan(struct call *call, struct span text)
 {
     struct err err;
     if (!plan_parse(&call->plan, call->arena, text, call->scratch, &err))
-        return call_note_reason(call, err.code == ERR_NOT_FOUND ? REASON_LINK_ONLY : REASON_UNKNOWN_PLAN, err.text);
+        return call_note_reason(
+            call, err.code == ERR_NOT_FOUND ? REASON_LINK_ONLY : REASON_UNKNOWN_PLAN, err.text);
     call->env = env_current(call->arena);
     EACH (variable, &call->plan.variables)
-        env_set(call->arena, &call->env, env_name(call->arena, *variable), strchr(*variable, '=') + 1);
+        env_set(call->arena, &call->env, env_name(call->arena, *variable),
+                strchr(*variable, '=') + 1);
     call->step_count = call->plan.steps.n;
     call->work = NEW(call->arena, struct work, call->step_count);
     call->seed = prepare_seed(call);
@@ -45,12 +47,14 @@ bool prepare_plan(struct call *call)
     call->facts = (struct facts){ .arena = call->arena, .site = &call->site };
     argv = strs_with(call->arena, &argv, 1, "--dryrun");
     struct observation observation = { &call->facts, call->scratch, call->since_ns, false };
-    if (!observe(&observation, (struct proc){ call->nvcc.path, argv.at, .env = env.at }, &capture, &err))
+    if (!observe(&observation, (struct proc){ call->nvcc.path, argv.at, .env = env.at }, &capture,
+                 &err))
         return call_note_reason(call, REASON_LOCAL_FAULT, err.text);
     if (capture.status)
         return call_note_reason(call, REASON_REFUSED_BY_NVCC, NULL);
     if (capture.out.n)
-        return call_note_reason(call, REASON_UNKNOWN_PLAN, "nvcc --dryrun wrote to standard output");
+        return call_note_reason(call, REASON_UNKNOWN_PLAN,
+                                "nvcc --dryrun wrote to standard output");
     /* The module id holds a hash of the source's real path. */
     EACH (input, &call->args.cuda_inputs)
         facts_learn(&call->facts, FACT_REAL_PATH, *input);
@@ -79,12 +83,14 @@ const char *prepare_seed(const struct call *call)
         }
     }
     struct digest digest = digest_of(buf_span(&traits));
-    return arena_printf(call->arena, "%u", is_relocatable ? (unsigned)(digest_number(&digest) >> 33) : 1);
+    return arena_printf(call->arena, "%u",
+                        is_relocatable ? (unsigned)(digest_number(&digest) >> 33) : 1);
 }
 
 static const char *find_program(struct call *call, const struct step *step)
 {
-    const char *path = facts_learn_program(&call->facts, step->words.at[0], env_get(&call->env, "PATH"));
+    const char *path =
+        facts_learn_program(&call->facts, step->words.at[0], env_get(&call->env, "PATH"));
     return path ? path_join(call->arena, call->site.dir, path) : step->words.at[0];
 }
 
@@ -116,7 +122,8 @@ struct pass {
     struct err err;
 };
 
-static bool share_markers(const struct call *call, struct work *work, struct view *text, struct err *err)
+static bool share_markers(const struct call *call, struct work *work, struct view *text,
+                          struct err *err)
 {
     BUF(out);
     const char *copied = text->bytes.at;
@@ -128,13 +135,15 @@ static bool share_markers(const struct call *call, struct work *work, struct vie
     }
     buf_add(&out, copied, (size_t)(text->bytes.at + text->bytes.n - copied));
     view_release(text);
-    return file_replace(work->text_path, buf_span(&out), 0600, err) && view_open(text, work->text_path, err);
+    return file_replace(work->text_path, buf_span(&out), 0600, err) &&
+           view_open(text, work->text_path, err);
 }
 
 static bool read_text(const struct call *call, struct work *work, struct err *err)
 {
     VIEW(text);
-    if (!view_open(&text, work->text_path, err) || (call->site.bases.n && !share_markers(call, work, &text, err)))
+    if (!view_open(&text, work->text_path, err) ||
+        (call->site.bases.n && !share_markers(call, work, &text, err)))
         return false;
     work->text = digest_of(text.bytes);
     markers_list(text.bytes, &work->arena, &work->sources);
@@ -147,7 +156,8 @@ static struct strs pass_command(const struct pass *pass, struct work *work)
     strs_add(&work->arena, &argv, pass->program);
     /* For __FILE__. These come first, so that a map of the user's own wins. */
     EACH (base, &pass->call->site.bases)
-        strs_add(&work->arena, &argv, arena_printf(&work->arena, "-fmacro-prefix-map=%s/=" SITE_SHARED_BASE "/", *base));
+        strs_add(&work->arena, &argv,
+                 arena_printf(&work->arena, "-fmacro-prefix-map=%s/=" SITE_SHARED_BASE "/", *base));
     strs_add_all(&work->arena, &argv, pass->step->words.at + 1);
     argv.at[argv.n - 1] = work->text_path;
     return argv;
@@ -171,7 +181,8 @@ static void *run_pass(void *context)
     work->result = (struct result){
         .status = capture.status,
         .out = span_of(site_share(&call->site, arena, span_copy(arena, buf_span(&capture.out)).at)),
-        .errors = span_of(site_share(&call->site, arena, span_copy(arena, buf_span(&capture.errors)).at)),
+        .errors =
+            span_of(site_share(&call->site, arena, span_copy(arena, buf_span(&capture.errors)).at)),
         .ms = (uint64_t)(clock_ms() - began)
     };
     if (!pass->err.code && !capture.status)
@@ -192,10 +203,12 @@ static struct strs host_flags(struct call *call, const struct step *step)
 static struct toolset *find_toolset(struct call *call, struct map *known, const struct step *step)
 {
     struct toolset wanted = { find_program(call, step), .env = &call->env, .scratch = call->scratch,
-                              .since_ns = call->since_ns, .facts = { call->arena, &call->site, .doubt = NULL } };
+                              .since_ns = call->since_ns,
+                              .facts = { call->arena, &call->site, .doubt = NULL } };
     if (step->tool == TOOL_HOST)
         wanted.host_flags = host_flags(call, step);
-    struct span name = span_of(arena_printf(call->arena, "%s\n%s", wanted.program, strs_join(call->arena, &wanted.host_flags, "\n")));
+    struct span name = span_of(arena_printf(call->arena, "%s\n%s", wanted.program,
+                                            strs_join(call->arena, &wanted.host_flags, "\n")));
     struct toolset *toolset = map_get(known, name);
     if (!toolset) {
         toolset = (void *)arena_copy(call->arena, &wanted, sizeof wanted);
@@ -247,7 +260,8 @@ bool prepare_inputs(struct call *call, struct err *err)
     int line = slots_join_line(&slots);
     EACH (step, &call->plan.steps)
         if ((*step)->kind == STEP_PREPROCESS) {
-            passes[n] = (struct pass){ call, *step, find_program(call, *step), .slot = slots_wait(&slots) };
+            passes[n] =
+                (struct pass){ call, *step, find_program(call, *step), .slot = slots_wait(&slots) };
             passes[n].thread = thread_start(run_pass, &passes[n]);
             n++;
         }

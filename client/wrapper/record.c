@@ -15,7 +15,8 @@ struct record {
     struct span facts;
 };
 
-static void add_part(struct identity *identity, const struct call *call, const char *what, const char *value)
+static void add_part(struct identity *identity, const struct call *call, const char *what,
+                     const char *value)
 {
     if (value)
         strs_add(call->arena, &identity->parts, arena_printf(call->arena, "%s%s", what, value));
@@ -44,7 +45,8 @@ bool identity_init(struct identity *identity, const struct call *call)
     add_part(identity, call, "the compiler's file ", shared(call, call->nvcc.path));
     add_part(identity, call, "the setting base_dir", call->site.bases.n ? "" : NULL);
     /* The loader reads these before anything can be observed. */
-    add_part(identity, call, "the variable LD_LIBRARY_PATH=", shared(call, getenv("LD_LIBRARY_PATH")));
+    add_part(identity, call,
+             "the variable LD_LIBRARY_PATH=", shared(call, getenv("LD_LIBRARY_PATH")));
     add_part(identity, call, "the variable LD_PRELOAD=", getenv("LD_PRELOAD"));
     EACH (word, &words)
         add_part(identity, call, "the argument ", *word);
@@ -53,8 +55,9 @@ bool identity_init(struct identity *identity, const struct call *call)
         struct digest digest;
         if (stat(*input, &status) < 0 || !site_digest(&call->site, *input, &status, &digest))
             return false;
-        add_part(identity, call, SOURCE_PART,
-                 arena_printf(call->arena, "%s %s", digest_hex(&digest).text, shared(call, *input)));
+        add_part(
+            identity, call, SOURCE_PART,
+            arena_printf(call->arena, "%s %s", digest_hex(&digest).text, shared(call, *input)));
     }
     identity->key = key_of(&identity->parts);
     return true;
@@ -83,10 +86,12 @@ static const char *explain_identity(const struct call *call, const struct identi
     if (!store_get(&call->cache, LAST_IDENTITY, &key, call->arena, &in.rest))
         return "this is its first compile here";
     struct strs before = get_texts(&in, call->arena);
-    const char *added = first_not_in(&identity->parts, &before), *gone = first_not_in(&before, &identity->parts);
+    const char *added = first_not_in(&identity->parts, &before),
+               *gone = first_not_in(&before, &identity->parts);
     gone = gone && text_starts(gone, SOURCE_PART) ? NULL : gone;
     if (added && text_starts(added, SOURCE_PART) && !gone)
-        return arena_printf(call->arena, "%s changed", added + strlen(SOURCE_PART) + sizeof(struct digest_hex));
+        return arena_printf(call->arena, "%s changed",
+                            added + strlen(SOURCE_PART) + sizeof(struct digest_hex));
     added = added && text_starts(added, SOURCE_PART) ? NULL : added;
     if (added && gone)
         return arena_printf(call->arena, "%s replaces %s", added, gone);
@@ -100,7 +105,8 @@ static const char *explain_identity(const struct call *call, const struct identi
 static struct digest display_of(const struct call *call)
 {
     struct strs parts = call_display_env(call);
-    for (const char *const *name = STRS("LC_ALL", "LC_CTYPE", "LC_MESSAGES", "LANG", "LANGUAGE"); *name; name++)
+    for (const char *const *name = STRS("LC_ALL", "LC_CTYPE", "LC_MESSAGES", "LANG", "LANGUAGE");
+         *name; name++)
         env_set(call->arena, &parts, *name, getenv(*name));
     strs_add(call->arena, &parts, call->terminal ? "terminal" : "");
     return key_of(&parts);
@@ -153,13 +159,16 @@ static const char *check(struct call *call, const struct digest *id, struct view
                          struct record *record, struct facts *facts)
 {
     struct err ignored;
-    if (!store_view(&call->cache, id, blob, &ignored) || !record_decode(blob->bytes, call->arena, record))
+    if (!store_view(&call->cache, id, blob, &ignored) ||
+        !record_decode(blob->bytes, call->arena, record))
         return "its record was damaged or evicted";
     const char *broken = facts_check(record->facts, &call->site, call->arena, facts);
     if (broken || !digest_is_set(&record->display))
         return broken;
     struct digest display = display_of(call);
-    return digest_equal(&display, &record->display) ? NULL : "its messages were made for another terminal or locale";
+    return digest_equal(&display, &record->display)
+               ? NULL
+               : "its messages were made for another terminal or locale";
 }
 
 static struct digests absent_outputs(const struct call *call, const struct record *record)
@@ -177,7 +186,8 @@ static bool replay(struct call *call, const struct record *record)
     EACH (output, &record->effects.outputs)
         if (!call_install(call, *output, &err)) {
             call->effects.outputs.n = 0;
-            call->entry.miss = err.code == ERR_MISSING ? "an output was damaged or evicted" : arena_strdup(call->arena, err.text);
+            call->entry.miss = err.code == ERR_MISSING ? "an output was damaged or evicted"
+                                                       : arena_strdup(call->arena, err.text);
             return false;
         }
     EACH (message, &record->effects.messages)
@@ -216,7 +226,8 @@ int record_ask_farm(struct call *call, const struct identity *identity)
     struct digests known = store_get_list(&call->cache, RECORDS, &identity->key, call->arena);
     put_digest(&fields, &identity->key);
     put_digests(&fields, &known);
-    return call->farm.dir ? agent_send(&call->farm, AGENT_FIND_RECORDS, buf_span(&fields), &ignored) : -1;
+    return call->farm.dir ? agent_send(&call->farm, AGENT_FIND_RECORDS, buf_span(&fields), &ignored)
+                          : -1;
 }
 
 /* Whatever a record says, only the files that this call's own plan names are written. */
@@ -240,7 +251,8 @@ static bool fetch_outputs(struct call *call, const struct record *record)
     struct err ignored;
     struct digests absent = absent_outputs(call, record);
     put_digests(&fields, &absent);
-    return !absent.n || agent_ask(&call->farm, AGENT_FETCH, buf_span(&fields), call->arena, &reply, &ignored);
+    return !absent.n ||
+           agent_ask(&call->farm, AGENT_FETCH, buf_span(&fields), call->arena, &reply, &ignored);
 }
 
 static bool keep(struct call *call, const struct identity *identity, struct record record,
@@ -288,7 +300,8 @@ bool record_replay_from_farm(struct call *call, const struct identity *identity,
     return false;
 }
 
-static void share_record(struct call *call, const struct identity *identity, const struct digest *id)
+static void share_record(struct call *call, const struct identity *identity,
+                         const struct digest *id)
 {
     BUF(fields);
     struct digests blobs = { 0 };

@@ -58,11 +58,14 @@ static bool run_stage(struct local_task *task, struct result *result, struct err
     if (!(space->root = dir_make_unique(&task->arena, call->scratch, "stage", err)) ||
         !workspace_build(space, err) || !overlay_env(&task->arena, &space->env, space->root, err))
         return false;
-    struct proc proc = { site_localise(&call->site, &task->arena, span_of(space->stage->argv.at[0])).at,
-                         space->stage->argv.at, space->env.at,
-                         arena_printf(&task->arena, "%s%s", space->root, space->dir), .own_session = true };
+    struct proc proc = {
+        site_localise(&call->site, &task->arena, span_of(space->stage->argv.at[0])).at,
+        space->stage->argv.at, space->env.at,
+        arena_printf(&task->arena, "%s%s", space->root, space->dir), .own_session = true
+    };
     int64_t began = clock_ms();
-    capture = (struct capture){ .terminal = space->stage->terminal, .watch = watch, .context = task };
+    capture =
+        (struct capture){ .terminal = space->stage->terminal, .watch = watch, .context = task };
     if (!proc_capture(&proc, &capture, err))
         return false;
     *result = (struct result){ .ms = (uint64_t)(clock_ms() - began) };
@@ -83,14 +86,17 @@ static void *run_task(void *context)
     return NULL;
 }
 
-static bool enqueue(void *context, size_t node, const struct stage *stage, unsigned urgency, struct err *err)
+static bool enqueue(void *context, size_t node, const struct stage *stage, unsigned urgency,
+                    struct err *err)
 {
     struct local_run *run = context;
     struct call *call = run->call;
     struct local_task *task = NEW(call->arena, struct local_task, 1);
     (void)err;
-    *task = (struct local_task){ run, .space = { &task->arena, stage, &call->cache, .own_files = &call->files },
-                                 .node = node, .urgency = urgency };
+    *task = (struct local_task){
+        run, .space = { &task->arena, stage, &call->cache, .own_files = &call->files },
+        .node = node, .urgency = urgency
+    };
     *LIST_ADD(call->arena, &run->tasks) = task;
     return true;
 }
@@ -130,10 +136,12 @@ static void report_events(struct local_run *run, struct runner *runner)
     run->events.n = 0;
 }
 
-bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome, struct err *err)
+bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome,
+               struct err *err)
 {
     struct local_run run = { call, slots_open(&call->settings, call->arena),
-                             .lock = PTHREAD_MUTEX_INITIALIZER, .has_events = PTHREAD_COND_INITIALIZER };
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .has_events = PTHREAD_COND_INITIALIZER };
     struct runner *runner = runner_new(call->arena, graph, &call->cache, enqueue, &run);
     bool ok;
     while ((ok = runner_advance(runner, err)) && !runner_done(runner)) {

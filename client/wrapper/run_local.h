@@ -3,4 +3,5 @@
 #include "graph/graph.h"
 #include "wrapper/call.h"
 
-bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome, struct err *err);
+bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome,
+               struct err *err);

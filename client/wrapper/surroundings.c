@@ -10,9 +10,12 @@
 #define UTF8_LOCALE "/usr/lib/locale/C.utf8/LC_CTYPE"
 
 /* Variables that NVIDIA's tools read only in a real compile, where no probe sees it. */
-static const char *const late_variables[] = { "NVVMCCWIZ", "LIBNVVM_DISABLE_CONCURRENT_API",
-                                              "NV_NVVM_VERSION", "NVVM_IR_VER_CHK", "CAN_FINALIZE_DEBUG",
-                                              "SOURCE_DATE_EPOCH", "NVVMIR_LIBRARY_DIR" };
+static const char *const late_variables[] = {
+    "NVVMCCWIZ",          "LIBNVVM_DISABLE_CONCURRENT_API",
+    "NV_NVVM_VERSION",    "NVVM_IR_VER_CHK",
+    "CAN_FINALIZE_DEBUG", "SOURCE_DATE_EPOCH",
+    "NVVMIR_LIBRARY_DIR"
+};
 
 static const char *codeset(void)
 {
@@ -28,7 +31,8 @@ bool surroundings_can_match_locale(void)
 {
     const char *language = env_value("LANGUAGE") ?: env_value("LC_ALL") ?: env_value("LC_MESSAGES") ?: env_value("LANG") ?: "C";
     return text_matches(language, STRS("C", "C.*", "POSIX", "en*")) &&
-           (text_matches(codeset(), STRS("", "ANSI_X3.4-1968")) || (text_is(codeset(), "UTF-8") && file_is_regular(UTF8_LOCALE)));
+           (text_matches(codeset(), STRS("", "ANSI_X3.4-1968")) ||
+            (text_is(codeset(), "UTF-8") && file_is_regular(UTF8_LOCALE)));
 }
 
 static void add_ptx_sources(struct arena *arena, const char *path, struct strs *sources)
@@ -37,7 +41,8 @@ static void add_ptx_sources(struct arena *arena, const char *path, struct strs *
     struct err ignored;
     file_read(path, &text, &ignored);
     for (struct span rest = buf_span(&text), line; span_next_line(&rest, &line);) {
-        const char *quote = span_starts(span_trim(line), ".file") ? memchr(line.at, '"', line.n) : NULL;
+        const char *quote =
+            span_starts(span_trim(line), ".file") ? memchr(line.at, '"', line.n) : NULL;
         if (quote)
             strs_add(arena, sources, arena_copy(arena, quote + 1, strcspn(quote + 1, "\"\n")));
     }
@@ -61,8 +66,9 @@ static bool records_times(const struct step *step)
 {
     const struct file_use *input = file_uses_find(&step->inputs, ROLE_INPUT);
     const struct step *cicc = input ? input->file->maker : NULL;
-    return step->tool == TOOL_PTXAS && (!cicc || tool_flag(&step->words, tool_table[TOOL_PTXAS].records_times) ||
-                                        tool_flag(&cicc->words, tool_table[TOOL_CICC].records_times));
+    return step->tool == TOOL_PTXAS &&
+           (!cicc || tool_flag(&step->words, tool_table[TOOL_PTXAS].records_times) ||
+            tool_flag(&cicc->words, tool_table[TOOL_CICC].records_times));
 }
 
 static void add_sources(struct tree_builder *builder, const struct step *step)
@@ -96,18 +102,21 @@ static void add_quoted(struct tree_builder *builder, const struct step *step, st
     }
     /* clang asks the terminal database whether there are colours. */
     for (const char *const *dir = STRS("/lib", "/usr/share"); terminal && *terminal && *dir; dir++)
-        tree_add_contents(builder, arena_printf(call->arena, "%s/terminfo/%c/%s", *dir, *terminal, path_base(terminal)));
+        tree_add_contents(builder, arena_printf(call->arena, "%s/terminfo/%c/%s", *dir, *terminal,
+                                                path_base(terminal)));
 }
 
 static void add_tool(struct tree_builder *builder, const struct step *step, struct stage *stage)
 {
     struct call *call = builder->call;
-    const char *logical_dir = call_logical_dir(call), *libraries = env_get(&call->env, "NVVMIR_LIBRARY_DIR");
+    const char *logical_dir = call_logical_dir(call),
+               *libraries = env_get(&call->env, "NVVMIR_LIBRARY_DIR");
     tree_add_toolset(builder, call->work[step->index].toolset, &stage->env);
     for (size_t i = 0; step->tool != TOOL_HOST && i < COUNT(late_variables); i++) {
         const char *value = env_get(&call->env, late_variables[i]);
         facts_learn(&call->facts, FACT_VARIABLE, late_variables[i]);
-        env_set(call->arena, &stage->env, late_variables[i], value ? site_share(&call->site, call->arena, value) : NULL);
+        env_set(call->arena, &stage->env, late_variables[i],
+                value ? site_share(&call->site, call->arena, value) : NULL);
     }
     if (step->tool == TOOL_CICC && libraries)
         tree_add_contents(builder, path_join(call->arena, libraries, "libdevice.10.bc"));
@@ -118,9 +127,12 @@ static void add_tool(struct tree_builder *builder, const struct step *step, stru
     strs_sort(&stage->env);
 }
 
-bool surroundings_fill(struct call *call, const struct step *step, struct stage *stage, struct err *err)
+bool surroundings_fill(struct call *call, const struct step *step, struct stage *stage,
+                       struct err *err)
 {
-    struct tree_builder trees[STAGE_TREES] = { { .call = call }, { .call = call }, { .call = call } };
+    struct tree_builder trees[STAGE_TREES] = { { .call = call },
+                                               { .call = call },
+                                               { .call = call } };
     bool shows_messages = call->work[step->index].shows_messages;
     stage->processor = machine_processor();
     stage->dir = site_share(&call->site, call->arena, call->site.dir);

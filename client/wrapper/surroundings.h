@@ -4,6 +4,7 @@
 #include "wrapper/call.h"
 
 /* Sets the stage's directory, environment, trees and display. */
-bool surroundings_fill(struct call *call, const struct step *step, struct stage *stage, struct err *err);
+bool surroundings_fill(struct call *call, const struct step *step, struct stage *stage,
+                       struct err *err);
 /* Whether a worker can word the host compiler's messages as this machine would. */
 bool surroundings_can_match_locale(void);

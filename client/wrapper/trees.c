@@ -35,7 +35,8 @@ static const char *follow(struct tree_builder *builder, const char *path, int li
     const char *target = path_link_target(arena, real);
     if (target) {
         add(builder, (struct tree_entry){ ENTRY_LINK, real, .target = shared(builder, target) });
-        real = links < MOST_LINKS ? follow(builder, path_join(arena, dir, target), links + 1) : NULL;
+        real =
+            links < MOST_LINKS ? follow(builder, path_join(arena, dir, target), links + 1) : NULL;
     }
     if (real)
         map_put(arena, &builder->dirs, span_of(path), real);
@@ -46,14 +47,16 @@ static const char *own_path(const struct tree_builder *builder, const char *path
 {
     const struct call *call = builder->call;
     if (call->site.bases.n && path_is_within(path, SITE_SHARED_BASE))
-        return arena_printf(call->arena, "%s%s", call->site.bases.at[0], path + strlen(SITE_SHARED_BASE));
+        return arena_printf(call->arena, "%s%s", call->site.bases.at[0],
+                            path + strlen(SITE_SHARED_BASE));
     return path;
 }
 
 static void add_at(struct tree_builder *builder, const char *path, struct tree_entry entry)
 {
     struct call *call = builder->call;
-    entry.path = follow(builder, path_join(call->arena, call->site.dir, own_path(builder, path)), 0);
+    entry.path =
+        follow(builder, path_join(call->arena, call->site.dir, own_path(builder, path)), 0);
     if (!entry.path)
         return;
     if (tree_entry_has_blob(&entry))
@@ -91,8 +94,10 @@ void tree_add_placeholder(struct tree_builder *builder, const char *path)
         facts_learn(&call->facts, FACT_MODIFIED, path);
     /* This also raises a doubt if the file changes between these looks at it. */
     facts_learn_contents(&call->facts, FACT_FILE, path, 0, call->since_ns);
-    add_at(builder, path, (struct tree_entry){ ENTRY_PLACEHOLDER, .size = (uint64_t)status.st_size,
-                                               .modified_s = has_time && status.st_mtime > 0 ? (uint64_t)status.st_mtime : 0 });
+    add_at(builder, path,
+           (struct tree_entry){
+               ENTRY_PLACEHOLDER, .size = (uint64_t)status.st_size,
+               .modified_s = has_time && status.st_mtime > 0 ? (uint64_t)status.st_mtime : 0 });
 }
 
 void tree_add_dir(struct tree_builder *builder, const char *path)
@@ -105,7 +110,8 @@ void tree_add_invention(struct tree_builder *builder, const char *path, uint64_t
     add_at(builder, path, (struct tree_entry){ ENTRY_PLACEHOLDER, .modified_s = modified_s });
 }
 
-static void add_to_list(struct tree_builder *builder, struct strs *env, const char *name, const char *file)
+static void add_to_list(struct tree_builder *builder, struct strs *env, const char *name,
+                        const char *file)
 {
     struct arena *arena = builder->call->arena;
     const char *dir = shared(builder, path_dir(arena, file));
@@ -114,12 +120,15 @@ static void add_to_list(struct tree_builder *builder, struct strs *env, const ch
         env_prepend(arena, env, name, dir);
 }
 
-static void add_fact(struct tree_builder *builder, const struct toolset *toolset, const struct fact *fact, struct strs *env)
+static void add_fact(struct tree_builder *builder, const struct toolset *toolset,
+                     const struct fact *fact, struct strs *env)
 {
     struct arena *arena = builder->call->arena;
     const char *value = NULL;
     if (fact->kind == FACT_FILE || fact->kind == FACT_CODE)
-        add_at(builder, fact->subject, (struct tree_entry){ fact->kind == FACT_FILE ? ENTRY_FILE : ENTRY_CODE, .id = fact->value });
+        add_at(builder, fact->subject,
+               (struct tree_entry){ fact->kind == FACT_FILE ? ENTRY_FILE : ENTRY_CODE,
+                                    .id = fact->value });
     /* The sandbox has no loader cache, and no /proc for $ORIGIN. */
     if (fact->kind == FACT_CODE && strstr(path_base(fact->subject), ".so"))
         add_to_list(builder, env, "LD_LIBRARY_PATH", fact->subject);

@@ -17,6 +17,7 @@ void tree_add_dir(struct tree_builder *builder, const char *path);
 /* A file that this machine does not have, with nothing but a time. */
 void tree_add_invention(struct tree_builder *builder, const char *path, uint64_t modified_s);
 /* Also sets what the tool needs in `env`, which is all that leaves this machine of its own. */
-void tree_add_toolset(struct tree_builder *builder, const struct toolset *toolset, struct strs *env);
+void tree_add_toolset(struct tree_builder *builder, const struct toolset *toolset,
+                      struct strs *env);
 /* Puts the tree in the cache. An empty one has no id. */
 bool tree_finish(struct tree_builder *builder, struct digest *id, struct err *err);

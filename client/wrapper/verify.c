@@ -27,16 +27,21 @@ static struct traces take_traces(struct call *call, const struct capture *captur
     struct arena *arena = call->arena;
     struct traces traces = { 0 };
     struct err ignored;
-    *LIST_ADD(arena, &traces) = (struct trace){ "the exit status", false, span_of(arena_printf(arena, "%d", capture->status)) };
-    *LIST_ADD(arena, &traces) = (struct trace){ "standard output", false, steady_lines(arena, buf_span(&capture->out)) };
-    *LIST_ADD(arena, &traces) = (struct trace){ "standard error", false, steady_lines(arena, buf_span(&capture->errors)) };
+    *LIST_ADD(arena, &traces) =
+        (struct trace){ "the exit status", false,
+                        span_of(arena_printf(arena, "%d", capture->status)) };
+    *LIST_ADD(arena, &traces) =
+        (struct trace){ "standard output", false, steady_lines(arena, buf_span(&capture->out)) };
+    *LIST_ADD(arena, &traces) =
+        (struct trace){ "standard error", false, steady_lines(arena, buf_span(&capture->errors)) };
     EACH (step, &call->plan.steps)
         EACH (use, &(*step)->outputs) {
             BUF(bytes);
             if (use->file->is_temporary)
                 continue;
             file_read(use->file->path, &bytes, &ignored);
-            *LIST_ADD(arena, &traces) = (struct trace){ use->file->path, true, span_copy(arena, buf_span(&bytes)) };
+            *LIST_ADD(arena, &traces) =
+                (struct trace){ use->file->path, true, span_copy(arena, buf_span(&bytes)) };
         }
     return traces;
 }
@@ -45,7 +50,8 @@ static struct traces take_traces(struct call *call, const struct capture *captur
 static bool hide(struct call *call, const char *overlay, const char *name, struct err *err)
 {
     const char *path = arena_printf(call->arena, "%s%s/%s", overlay, call->site.dir, name);
-    return dir_make(path_dir(call->arena, path), 0700, err) && file_replace(path, span_of(""), 0600, err);
+    return dir_make(path_dir(call->arena, path), 0700, err) &&
+           file_replace(path, span_of(""), 0600, err);
 }
 
 static bool hide_temporaries(struct call *call, const char *overlay, struct err *err)
@@ -80,9 +86,11 @@ static bool run_nvcc(struct call *call, struct traces *traces, struct err *err)
     if (!call->args.keep)
         strs_add(call->arena, &argv, "--keep");
     if (seeded_step(call))
-        strs_add(call->arena, &argv, arena_printf(call->arena, "-Xcudafe=--frandom-seed=%s", call->seed));
+        strs_add(call->arena, &argv,
+                 arena_printf(call->arena, "-Xcudafe=--frandom-seed=%s", call->seed));
     capture.terminal = call->terminal;
-    if (!overlay || !hide_temporaries(call, overlay, err) || !overlay_env(call->arena, &env, overlay, err) ||
+    if (!overlay || !hide_temporaries(call, overlay, err) ||
+        !overlay_env(call->arena, &env, overlay, err) ||
         !proc_capture(&(struct proc){ call->nvcc.path, argv.at, .env = env.at }, &capture, err))
         return false;
     *traces = take_traces(call, &capture);
@@ -99,8 +107,8 @@ static void report(struct call *call, const struct trace *ours)
     struct err ignored;
     const char *copy = ours->is_file ? arena_printf(call->arena, "%s.rnvcc", ours->name) : NULL;
     bool is_kept = copy && file_replace(copy, ours->bytes, 0666, &ignored);
-    fprintf(stderr, "rnvcc: verify: %s: %s differs from nvcc's%s%s\n", call->entry.files, ours->name,
-            is_kept ? "; rnvcc's is in " : "", is_kept ? copy : "");
+    fprintf(stderr, "rnvcc: verify: %s: %s differs from nvcc's%s%s\n", call->entry.files,
+            ours->name, is_kept ? "; rnvcc's is in " : "", is_kept ? copy : "");
 }
 
 static enum counter compare(struct call *call, const struct traces *ours)

@@ -39,5 +39,4 @@ void *list_grow(struct arena *arena, void *items, size_t n, size_t *room, size_t
     ((list)->at = list_grow(arena, (list)->at, (list)->n, &(list)->room, sizeof *(list)->at),      \
      &(list)->at[(list)->n++])
 #define EACH(item, list)                                                                           \
-    for (__auto_type item = (list)->at;  (item) && (item) < (list)->at + (list)->n;     \
-         (item)++)
+    for (__auto_type item = (list)->at; (item) && (item) < (list)->at + (list)->n; (item)++)

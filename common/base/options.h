@@ -18,12 +18,13 @@ struct command_spec {
     /* What becomes of words that are no option of ours. */
     enum {
         OPERANDS_NONE,
-        OPERANDS_NAMES,      /* kept, unless they start with '-' */
-        OPERANDS_ANY,        /* all kept: they are nvcc's */
-        OPERANDS_COMMAND     /* the first name ends our options */
+        OPERANDS_NAMES,  /* kept, unless they start with '-' */
+        OPERANDS_ANY,    /* all kept: they are nvcc's */
+        OPERANDS_COMMAND /* the first name ends our options */
     } operands;
 };
 
 /* `argv` holds the words after the command's name. --help and usage errors end the process. */
 struct strs options_parse(struct arena *arena, const struct command_spec *command, char **argv);
-PRINTF_LIKE(2) _Noreturn void options_refuse(const struct command_spec *command, const char *format, ...);
+PRINTF_LIKE(2)
+_Noreturn void options_refuse(const struct command_spec *command, const char *format, ...);

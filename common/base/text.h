@@ -40,7 +40,8 @@ void strs_add(struct arena *arena, struct strs *strs, const char *text);
 void strs_add_all(struct arena *arena, struct strs *strs, const char *const *texts);
 #define STRS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 /* A copy with one more word, before the one at `place`. */
-struct strs strs_with(struct arena *arena, const struct strs *words, size_t place, const char *word);
+struct strs strs_with(struct arena *arena, const struct strs *words, size_t place,
+                      const char *word);
 bool strs_has(const struct strs *strs, const char *text);
 void strs_sort(struct strs *strs);
 /* Empty pieces are kept. */

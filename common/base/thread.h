@@ -10,7 +10,8 @@ void thread_detach(void *(*run)(void *), void *argument);
 void thread_each(void *(*run)(void *), void *items, size_t n, size_t item_size);
 
 /* Holds the mutex until the scope ends. */
-#define LOCKED(mutex) SCOPED(mutex_unlock) __attribute__((unused)) pthread_mutex_t *held = mutex_lock(mutex)
+#define LOCKED(mutex)                                                                              \
+    SCOPED(mutex_unlock) __attribute__((unused)) pthread_mutex_t *held = mutex_lock(mutex)
 pthread_mutex_t *mutex_lock(pthread_mutex_t *mutex);
 void mutex_unlock(pthread_mutex_t **mutex);
 /* Waits until signalled or until clock_ms() reaches the deadline; false at the deadline. */

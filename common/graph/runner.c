@@ -58,7 +58,11 @@ struct runner *runner_new(struct arena *arena, const struct graph *graph, const 
 {
     size_t n = graph->nodes.n;
     struct runner *runner = NEW(arena, struct runner, 1);
-    *runner = (struct runner){ arena, graph, store, start, context,
+    *runner = (struct runner){ arena,
+                               graph,
+                               store,
+                               start,
+                               context,
                                .nodes = NEW(arena, struct progress, n),
                                .outcome = { NEW(arena, struct node_outcome, n), n, n } };
     while (n--) {

@@ -18,7 +18,8 @@ static const char *outside(const struct workspace *space, const char *path)
 static const char *enter_dir(struct workspace *space, const char *path, int *links);
 
 /* One step of a path, below a directory that is free of links. */
-static const char *enter_name(struct workspace *space, const char *dir, const char *name, int *links)
+static const char *enter_name(struct workspace *space, const char *dir, const char *name,
+                              int *links)
 {
     if (text_matches(name, STRS("", ".")))
         return dir;
@@ -259,9 +260,10 @@ bool workspace_build(struct workspace *space, struct err *err)
 {
     struct tree tree = { 0 };
     /* Links first, because they decide where the writable directories really are. */
-    if (!stage_read_trees(space->stage, space->store, space->arena, &tree, err) || !add_entries(space, &tree, false, err) ||
-        !prepare_outputs(space, err) || !add_entries(space, &tree, true, err) ||
-        !add_inputs(space, err) || !prepare_env(space, err))
+    if (!stage_read_trees(space->stage, space->store, space->arena, &tree, err) ||
+        !add_entries(space, &tree, false, err) || !prepare_outputs(space, err) ||
+        !add_entries(space, &tree, true, err) || !add_inputs(space, err) ||
+        !prepare_env(space, err))
         return false;
     space->files_before = tally_writable(space).files;
     return true;
@@ -325,10 +327,11 @@ static bool check_machine(const struct workspace *space, const struct capture *c
 {
     /* 126 and 127 come from the loader, and 128 + N from a signal; ptxas's errors give 255. */
     bool abnormal = capture->status < 0 || (capture->status >= 126 && capture->status < 255);
-    if (!abnormal && !mentions(capture, STRS("No space left on device", "Disk quota exceeded",
-                                             "ut of memory", "emory allocation failure",
-                                             "Cannot allocate memory", "signal terminated program",
-                                             "File size limit", "Resource temporarily unavailable")))
+    if (!abnormal &&
+        !mentions(capture, STRS("No space left on device", "Disk quota exceeded", "ut of memory",
+                                "emory allocation failure", "Cannot allocate memory",
+                                "signal terminated program", "File size limit",
+                                "Resource temporarily unavailable")))
         return true;
     struct span said = span_trim(buf_span(&capture->errors));
     return err_set(err, ERR_FAULT, "%s ended abnormally with status %d: %.*s",
@@ -348,9 +351,9 @@ bool workspace_collect(struct workspace *space, const struct capture *capture,
     result->errors = span_copy(space->arena, buf_span(&capture->errors));
     result->outputs = (struct digests){ NEW(space->arena, struct digest, n), n, n };
     result->needs_client =
-        mentions(capture, STRS("No such file or directory", "Read-only file system", "ile not found",
-                               "ould not find", "ould not open", "annot open", "could not be opened",
-                               "can't open"));
+        mentions(capture, STRS("No such file or directory", "Read-only file system",
+                               "ile not found", "ould not find", "ould not open", "annot open",
+                               "could not be opened", "can't open"));
     EACH (output, &space->stage->outputs) {
         FD(fd, open_output(space, output));
         if (fd < 0)

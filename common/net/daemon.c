@@ -37,7 +37,8 @@ bool daemon_begin(const char *data_dir, struct err *err)
         return err_errno(err, "cannot write in '%s'", data_dir);
     if (fcntl(lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
         fd_close(&lock);
-        return err_set(err, ERR_BUSY, "process %d is using '%s' already", daemon_find(data_dir), data_dir);
+        return err_set(err, ERR_BUSY, "process %d is using '%s' already", daemon_find(data_dir),
+                       data_dir);
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
@@ -56,5 +57,7 @@ pid_t daemon_find(const char *data_dir)
 {
     struct flock holder = { .l_type = F_WRLCK };
     FD(lock, open_lock(data_dir, O_RDONLY));
-    return lock >= 0 && fcntl(lock, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK ? holder.l_pid : 0;
+    return lock >= 0 && fcntl(lock, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK
+               ? holder.l_pid
+               : 0;
 }

@@ -106,7 +106,8 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
     if (transfer->exchange->traffic)
         transfer->exchange->traffic->received += size * count;
     if (!transfer->is_binary || http_status(transfer) != 200)
-        return body->n > (transfer->is_trusted ? MOST_PLAIN_REPLY : MOST_CA_BYTES) ? 0 : size * count;
+        return body->n > (transfer->is_trusted ? MOST_PLAIN_REPLY : MOST_CA_BYTES) ? 0
+                                                                                   : size * count;
     struct span rest = buf_span(body);
     /* An empty frame is a heartbeat. */
     for (struct span frame; take_frame(&rest, &frame);)
@@ -124,7 +125,8 @@ static CURLcode perform(struct connection *connection, int cancel_socket)
     CURLcode code = CURLE_ABORTED_BY_CALLBACK;
     int running = 1, left;
     curl_multi_add_handle(connection->multi, connection->easy);
-    while (!cancel.revents && curl_multi_perform(connection->multi, &running) == CURLM_OK && running)
+    while (!cancel.revents && curl_multi_perform(connection->multi, &running) == CURLM_OK &&
+           running)
         curl_multi_poll(connection->multi, &cancel, cancel_socket > 0, 1000, NULL);
     const CURLMsg *done = curl_multi_info_read(connection->multi, &left);
     if (done)
@@ -173,10 +175,11 @@ static bool judge(const struct farm *farm, const struct transfer *transfer, CURL
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return err_set(err, ERR_CANCELLED, "cancelled");
     if (code == CURLE_PEER_FAILED_VERIFICATION)
-        return err_set(err, ERR_UNTRUSTED,
-                       "the certificate of %s is not signed by the CA in the join string, or a clock "
-                       "is far off",
-                       farm->join.url);
+        return err_set(
+            err, ERR_UNTRUSTED,
+            "the certificate of %s is not signed by the CA in the join string, or a clock "
+            "is far off",
+            farm->join.url);
     if (http_status(transfer) > 200)
         return read_refusal(farm, transfer);
     if (code != CURLE_OK || (transfer->is_binary && !transfer->messages))
@@ -206,7 +209,8 @@ static bool request(struct farm *farm, struct transfer *transfer)
     }
     if (exchange->traffic)
         exchange->traffic->sent += compressed.n;
-    curl_easy_setopt(easy, CURLOPT_URL, arena_printf(&arena, "%s%s", farm->join.url, exchange->path));
+    curl_easy_setopt(easy, CURLOPT_URL,
+                     arena_printf(&arena, "%s%s", farm->join.url, exchange->path));
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
@@ -267,7 +271,8 @@ bool farm_exchange(struct farm *farm, const struct exchange *exchange, struct er
 json_t *farm_get_json(struct farm *farm, const char *path, struct err *err)
 {
     struct exchange exchange = { .path = path };
-    SCOPED(transfer_release) struct transfer transfer = { &exchange, .is_trusted = true, .err = err };
+    SCOPED(transfer_release)
+    struct transfer transfer = { &exchange, .is_trusted = true, .err = err };
     if (!fetch_ca(farm, 0, err) || !request(farm, &transfer))
         return NULL;
     json_t *reply = json_loadb(buf_span(&transfer.body).at, transfer.body.n, 0, NULL);

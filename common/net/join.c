@@ -22,8 +22,10 @@ bool join_parse(struct span text, struct arena *arena, struct join *join, struct
     struct strs parts = strs_split(arena, compact, ',');
     if (!text_is(parts.at[0], TAG))
         return err_set(err, ERR_INVALID,
-                       "a join string starts with '" TAG ",': get one from 'rnvcc-server token create'");
-    if (parts.n != 4 || !digest_parse(parts.at[2], &join->pin) || !digest_parse(parts.at[3], &secret))
+                       "a join string starts with '" TAG
+                       ",': get one from 'rnvcc-server token create'");
+    if (parts.n != 4 || !digest_parse(parts.at[2], &join->pin) ||
+        !digest_parse(parts.at[3], &secret))
         return err_set(err, ERR_INVALID,
                        "the join string is cut short or altered: it has a URL and two groups of 64 "
                        "hexadecimal digits, between commas");

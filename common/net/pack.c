@@ -71,7 +71,8 @@ static bool resolve(struct unpacking *unpacking, struct chunk chunk, struct span
                     struct err *err)
 {
     struct digest id;
-    if (!unpacking->index || !chunk_index_find(unpacking->index, unpacking->store->owner, &chunk, &id))
+    if (!unpacking->index ||
+        !chunk_index_find(unpacking->index, unpacking->store->owner, &chunk, &id))
         return err_set(err, ERR_MISSING, "the upload refers to a chunk that is not here");
     if (!digest_equal(&id, &unpacking->source_id)) {
         view_release(&unpacking->source);
@@ -112,7 +113,8 @@ static bool unpack_blob(struct unpacking *unpacking, struct wire *in, struct err
             return too_large(err);
         buf_add_span(&unpacking->blob, bytes);
     }
-    if (in->bad || (wanted && !store_put_as(unpacking->store, &id, buf_span(&unpacking->blob), err)))
+    if (in->bad ||
+        (wanted && !store_put_as(unpacking->store, &id, buf_span(&unpacking->blob), err)))
         return in->bad;
     /* Even a blob that was here may be new to the index, and later blobs may refer to it. */
     VIEW(stored);

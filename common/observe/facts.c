@@ -50,9 +50,10 @@ static const char *describe(const struct site *site, struct arena *arena, enum f
         names = dir_names(arena, subject);
         return strs_join(arena, &names, "/");
     case FACT_MODIFIED:
-        return stat(subject, &status) < 0 ? NULL
-                                          : arena_printf(arena, "%lld %lld", (long long)status.st_mtime,
-                                                         (long long)status.st_size);
+        return stat(subject, &status) < 0
+                   ? NULL
+                   : arena_printf(arena, "%lld %lld", (long long)status.st_mtime,
+                                  (long long)status.st_size);
     case FACT_SEARCH:
         path = path_which(arena, subject, getenv("PATH"));
         break;

@@ -73,7 +73,8 @@ static bool is_inert_variable(const char *name)
 static bool is_ours(const struct observation *observation, const char *path)
 {
     return path_is_within(path, observation->scratch) ||
-           text_matches(path, STRS("/proc/*", "/sys/*", "/dev/null", "/dev/urandom", "/dev/tty", "."));
+           text_matches(path,
+                        STRS("/proc/*", "/sys/*", "/dev/null", "/dev/urandom", "/dev/tty", "."));
 }
 
 static void learn(struct observation *observation, const struct sighting *sighting,
@@ -136,7 +137,8 @@ static void read_log(struct observation *observation, const struct sighting_log 
         /* A statically linked program logs nothing, though its children may. */
         if (!at && sighting->kind == SAW_PROCESS) {
             const char *first = (const char *)(sighting + 1);
-            was_loaded = !is_compiler_part(first) || text_is(first, path_real(&arena, proc->program));
+            was_loaded =
+                !is_compiler_part(first) || text_is(first, path_real(&arena, proc->program));
         }
         if (!map_get(&seen, whole)) {
             map_put(&arena, &seen, whole, sighting);

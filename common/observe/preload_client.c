@@ -109,7 +109,8 @@ __attribute__((constructor)) static void begin(void)
     void *mapped = mmap(NULL, SIGHTING_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     shared_log = mapped == MAP_FAILED ? NULL : mapped;
-    note(readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? SAW_PROCESS : SAW_UNTRACEABLE,
+    note(readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? SAW_PROCESS
+                                                                     : SAW_UNTRACEABLE,
          program);
     dl_iterate_phdr(note_library, NULL);
 }
@@ -140,10 +141,10 @@ static const char *shown(const char *path, bool creates, char buffer[PATH_MAX])
         return path;
     int saved = errno;
     bool inside = syscall(SYS_getcwd, dir, sizeof dir) > 0 && is_in_overlay(dir);
-    bool hidden = !(inside && *path != '/') &&
-                  snprintf(buffer, PATH_MAX, "%s%s/%s", overlay, *path == '/' ? "" : dir, path) <
-                      PATH_MAX &&
-                  ((creates && inside) || exists(buffer));
+    bool hidden =
+        !(inside && *path != '/') &&
+        snprintf(buffer, PATH_MAX, "%s%s/%s", overlay, *path == '/' ? "" : dir, path) < PATH_MAX &&
+        ((creates && inside) || exists(buffer));
     errno = saved;
     return hidden ? buffer : path;
 }
@@ -200,8 +201,8 @@ HOOK_FOPEN(fopen64)
 
 static int stat_at(int dir, const char *path, void *status, int flags)
 {
-    int failed =
-        (int)syscall(SYS_newfstatat, dir, dir == AT_FDCWD ? PLACE(path, false) : path, status, flags);
+    int failed = (int)syscall(SYS_newfstatat, dir, dir == AT_FDCWD ? PLACE(path, false) : path,
+                              status, flags);
     note_look(dir, path, !failed);
     return failed;
 }

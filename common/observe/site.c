@@ -113,7 +113,8 @@ bool site_digest(const struct site *site, const char *path, const struct stat *s
     }
     FD(fd, S_ISREG(status->st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1);
     if (fd < 0 || !digest_of_fd(fd, digest) || fstat(fd, &after) < 0 ||
-        after.st_ino != status->st_ino || clock_ns_of(after.st_ctim) != clock_ns_of(status->st_ctim))
+        after.st_ino != status->st_ino ||
+        clock_ns_of(after.st_ctim) != clock_ns_of(status->st_ctim))
         return false;
     cell = (struct memo_cell){ *digest, check_of(digest, stamp) };
     /* A memo that cannot be written only costs the next call some hashing. */

@@ -1,8 +1,10 @@
 #include "observe/toolset.h"
 #include "base/env.h"
 
-/* The headers that cicc's stub file and fatbinary's output bring into the host compile. */
+/* The headers that cicc's stub file and fatbinary's output bring into the host compile.
+ * host_runtime.h has two halves, and is included once for each. */
 static const char host_headers[] = "#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n"
+                                   "#include \"crt/host_runtime.h\"\n"
                                    "#include \"crt/host_runtime.h\"\n"
                                    "#include \"fatbinary_section.h\"\n";
 
@@ -48,6 +50,7 @@ static void probe_host(struct toolset *toolset)
 static struct digest key_of(const struct toolset *toolset)
 {
     BUF(bytes);
+    put_text(&bytes, host_headers);
     put_text(&bytes, toolset->program);
     put_texts(&bytes, &toolset->host_flags);
     put_texts(&bytes, &toolset->facts.site->bases);

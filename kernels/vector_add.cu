@@ -1,0 +1,7 @@
+// Adds two vectors, one element a thread.
+__global__ void vector_add(const float *a, const float *b, float *sum, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n)
+        sum[i] = a[i] + b[i];
+}

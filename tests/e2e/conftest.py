@@ -1,0 +1,54 @@
+import itertools
+
+import pytest
+from harness import Client, Farm, nvcc_version
+
+teams = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def farm(tmp_path_factory):
+    """Shared by the tests, each of which has a team, and so a store, of its own."""
+    with Farm(tmp_path_factory.mktemp("farm")) as shared:
+        shared.worker = shared.add_worker()
+        yield shared
+
+
+@pytest.fixture
+def own_farm(tmp_path):
+    """For a test that harms its farm. It has no worker yet."""
+    with Farm(tmp_path / "farm") as own:
+        yield own
+
+
+@pytest.fixture
+def new_client(tmp_path):
+    clients = []
+
+    def make(join=None, folder=None, **env):
+        name = f"client-{len(clients)}"
+        clients.append(Client(tmp_path / f"{name}-home", folder or tmp_path / name, join, **env))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        client.down()
+
+
+@pytest.fixture
+def team_token(farm):
+    team = f"team-{next(teams)}"
+    return lambda *options: farm.token("client", "--team", team, *options)
+
+
+@pytest.fixture
+def client(new_client, team_token):
+    return new_client(team_token())
+
+
+@pytest.fixture(scope="session")
+def seed():
+    """Makes nvcc repeat itself on a file with no external symbol."""
+    if nvcc_version() < (12, 9):
+        pytest.skip("this nvcc takes no seed")
+    return "--frandom-seed=7"
