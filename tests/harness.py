@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("RNVCC_BIN", ROOT / "build" / "bin")).resolve()
 KERNELS = ROOT / "kernels"
 NVCC = shutil.which("nvcc")
+LONG = bool(os.environ.get("RNVCC_TEST_LONG"))
 THREE_ARCHS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 89, 90)]
 STAGES = ["preprocess", "cudafe++", "cicc", "ptxas", "fatbinary", "host"]
 SMALL = """
@@ -54,6 +56,11 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def allow_interrupts():
+    """A shell starts its background jobs, and so perhaps these tests, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def files_in(folder):
@@ -122,9 +129,9 @@ class Farm(contextlib.AbstractContextManager):
     def busy(self):
         return sum(worker["busy"] for worker in self.status()["workers"])
 
-    def add_worker(self, *options, slots=3, data=None, **popen):
+    def add_worker(self, *options, slots=3, data=None, program=BIN / "rnvcc-worker", **popen):
         name = f"worker-{next(self.numbers)}"
-        command = [BIN / "rnvcc-worker", "--data", data or self.folder / name, "--name", name]
+        command = [program, "--data", data or self.folder / name, "--name", name]
         popen["env"] = popen.get("env", clean_env()) | {"RNVCC_JOIN": self.token("worker")}
         worker = Daemon(
             [*command, "--slots", slots, *options], self.folder / f"{name}.log", **popen
@@ -173,7 +180,17 @@ class Client:
 
     def start(self, *args):
         command = [str(word) for word in (BIN / "rnvcc", *args)]
-        return subprocess.Popen(command, cwd=self.dir, env=self.env, stderr=subprocess.PIPE)
+        return subprocess.Popen(
+            command, cwd=self.dir, env=self.env, stderr=subprocess.PIPE, preexec_fn=allow_interrupts
+        )
+
+    def start_slow(self, fake_nvcc, farm, seconds):
+        """Returns once a stage that takes that long is running."""
+        self.write("unit.cu", SMALL)
+        before = farm.status()["stages_run"]
+        compile = self.start(fake_nvcc, "-cubin", "unit.cu", f"-Xptxas=sleep:{seconds}")
+        wait_until(lambda: farm.status()["stages_run"] > before and farm.busy(), 60)
+        return compile
 
     def stats(self):
         """The counts since the last look, without those that are 0."""
@@ -208,7 +225,7 @@ class Client:
         assert (ours.returncode, ours.stdout) == (theirs.returncode, theirs.stdout), ours.stderr
         assert ours.stderr == theirs.stderr
         different = [name for name in ours.files if ours.files[name] != theirs.files.get(name)]
-        assert not different, self.last_call()
+        assert not different, (different, self.last_call())
         if not ours.returncode:
             expected = {n for n in theirs.files if not (keep and is_intermediate(n, ours.files))}
             assert set(ours.files) == expected
@@ -224,5 +241,5 @@ class Client:
 def is_intermediate(name, outputs):
     """Whether only --keep would leave the file. A call always leaves at least one."""
     kept = r"\.(ii|c|cpp|gpu|module_id|ptx|cubin|fatbin|ltoir|o|optixir)$"
-    has_product = any(not output.endswith(".d") for output in outputs)
+    has_product = name.endswith(".ii") or any(not output.endswith(".d") for output in outputs)
     return name not in outputs and has_product and "/" not in name and re.search(kept, name)

@@ -147,7 +147,8 @@ static bool command_line(const struct sandbox *sandbox, struct workspace *space,
         if (**entry != '=' && strchr(*entry, '='))
             strs_add_all(arena, argv,
                          STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
-    strs_add_all(arena, argv, STRS("--chdir", space->dir, "--"));
+    /* bubblewrap sets PWD to this, and compilers record PWD if it names their directory. */
+    strs_add_all(arena, argv, STRS("--chdir", env_get(&space->env, "PWD") ?: space->dir, "--"));
     strs_add_all(arena, argv, space->stage->argv.at);
     return true;
 }

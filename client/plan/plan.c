@@ -51,14 +51,10 @@ static const char *rename_temporaries(const struct plan *plan, struct arena *are
     return arena_strdup(arena, out.at);
 }
 
-const char *plan_show_line(const struct plan *plan, struct arena *arena, const struct step *step)
+const char *plan_line(const struct plan *plan, struct arena *arena, const struct step *step,
+                      bool in_folders)
 {
-    return arena_printf(arena, COMMAND "%s\n", rename_temporaries(plan, arena, step->line, false));
-}
-
-const char *plan_local_line(const struct plan *plan, struct arena *arena, const struct step *step)
-{
-    return rename_temporaries(plan, arena, step->line, true);
+    return rename_temporaries(plan, arena, step->line, in_folders);
 }
 
 struct strs plan_temporary_names(struct arena *arena, const struct step *step)

@@ -52,10 +52,9 @@ struct plan {
 /* `scratch` is the TMPDIR that nvcc had. Fails on any line that it cannot explain. */
 bool plan_parse(struct plan *plan, struct arena *arena, struct span text, const char *scratch,
                 struct err *err);
-/* A step's line with the names that --keep gives. */
-const char *plan_show_line(const struct plan *plan, struct arena *arena, const struct step *step);
-/* The line as a command for this machine: temporary files are at their `path`. */
-const char *plan_local_line(const struct plan *plan, struct arena *arena, const struct step *step);
+/* A step's line with the names that --keep gives. With `in_folders`, each file is at its `path`. */
+const char *plan_line(const struct plan *plan, struct arena *arena, const struct step *step,
+                      bool in_folders);
 const char *plan_folder(const struct plan *plan, struct arena *arena, size_t folder);
 /* The --keep names of the temporary files that a step mentions. */
 struct strs plan_temporary_names(struct arena *arena, const struct step *step);

@@ -35,6 +35,7 @@ struct work {
     struct digest text;
     const char *text_path;
     struct marked_files sources;
+    bool ran_others;
 
     /* A stage. */
     struct toolset *toolset;
@@ -67,6 +68,7 @@ struct call {
     struct map files;   /* paths of blobs that are not in the cache, by digest */
     struct LIST_OF(struct digest) file_ids;
     const char *seed;
+    bool is_host_opaque; /* a script, or a program that cannot be observed */
 
     struct effects effects;
     struct journal_entry entry;

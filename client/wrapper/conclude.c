@@ -1,5 +1,5 @@
 #include "wrapper/conclude.h"
-#include "base/clock.h"
+#include "base/env.h"
 #include <unistd.h>
 
 struct conclusion {
@@ -116,23 +116,40 @@ static bool place_input(struct conclusion *conclusion, const struct plan_file *f
                                    file_replace(file->path, blob.bytes, 0600, conclusion->err));
 }
 
+/* Debug information records the names of a compile's files. So the compiler is given the names that
+ * --keep would give, and an overlay shows it the files' folder under those. */
+static bool use_kept_names(struct call *call, const struct step *step, struct strs *env,
+                           struct err *err)
+{
+    const char *folder = plan_folder(&call->plan, call->arena, 0);
+    const char *overlay = dir_make_unique(call->arena, call->scratch, "local", err);
+    const char *place = arena_printf(call->arena, "%s%s", overlay ?: "", call->site.dir);
+    if (!overlay || !dir_make(path_dir(call->arena, place), 0700, err))
+        return false;
+    if (symlink(folder, place) < 0)
+        return err_errno(err, "cannot make the link '%s'", place);
+    EACH (use, &step->outputs)
+        if (use->file->is_temporary && !file_replace(use->file->path, span_of(""), 0600, err))
+            return false;
+    return overlay_env(call->arena, env, overlay, err);
+}
+
 static bool prepare_local(struct conclusion *conclusion, const struct step *step,
-                          struct buf *command)
+                          const char **command, struct strs *env)
 {
     struct call *call = conclusion->call;
-    bool has_debug_names = strs_has(&step->words, "-c") && tool_flag(&step->words, STRS("-g*"));
-    buf_add_text(command, plan_local_line(&call->plan, call->arena, step));
-    for (size_t i = 0; i < call->plan.folder_count; i++) {
-        const char *folder = plan_folder(&call->plan, call->arena, i);
-        if (!dir_make(folder, 0700, conclusion->err))
+    for (size_t i = 0; i < call->plan.folder_count; i++)
+        if (!dir_make(plan_folder(&call->plan, call->arena, i), 0700, conclusion->err))
             return false;
-        if (has_debug_names)
-            buf_printf(command, " -fdebug-prefix-map=%s=", folder);
-    }
     EACH (use, &step->inputs)
         if (!place_input(conclusion, use->file))
             return false;
-    return true;
+    bool records_names =
+        (step->tool == TOOL_HOST || tool_flag(&step->words, STRS("-DFATBINFILE=*"))) &&
+        !call->is_host_opaque && call->plan.folder_count == 1 && !text_is(call->site.dir, "/");
+    *env = env_copy(call->arena, &call->env);
+    *command = plan_line(&call->plan, call->arena, step, !records_names);
+    return !records_names || use_kept_names(call, step, env, conclusion->err);
 }
 
 /* Messages name temporary files as --keep would. */
@@ -155,8 +172,9 @@ static struct span without_folders(const struct call *call, const struct buf *te
 
 static bool conclude_local(struct conclusion *conclusion, const struct step *step)
 {
-    BUF(command);
     CAPTURE(capture);
+    const char *command;
+    struct strs env;
     struct call *call = conclusion->call;
     const struct work *work = &call->work[step->index];
     facts_doubt(&call->facts,
@@ -167,10 +185,9 @@ static bool conclude_local(struct conclusion *conclusion, const struct step *ste
         call_note_reason(call, work->stays_local, work->detail);
     }
     capture.terminal = call->terminal;
-    if (!prepare_local(conclusion, step, &command) ||
-        !proc_capture(
-            &(struct proc){ .argv = STRS("/bin/sh", "-c", command.at), .env = call->env.at },
-            &capture, conclusion->err))
+    if (!prepare_local(conclusion, step, &command, &env) ||
+        !proc_capture(&(struct proc){ .argv = STRS("/bin/sh", "-c", command), .env = env.at },
+                      &capture, conclusion->err))
         return false;
     tell_result(conclusion, &(struct result){ .status = capture.status < 0 ? 128 - capture.status
                                                                            : capture.status,
@@ -185,7 +202,8 @@ static bool conclude_step(struct conclusion *conclusion, const struct step *step
     if (step->kind == STEP_MESSAGE)
         say(call, step->line);
     else if (call->args.verbose)
-        say(call, plan_show_line(&call->plan, call->arena, step));
+        say(call,
+            arena_printf(call->arena, "#$ %s\n", plan_line(&call->plan, call->arena, step, false)));
     if (lower_leaves_local(call, step))
         return conclude_local(conclusion, step);
     switch (step->kind) {

@@ -185,6 +185,7 @@ static void *run_pass(void *context)
             span_of(site_share(&call->site, arena, span_copy(arena, buf_span(&capture.errors)).at)),
         .ms = (uint64_t)(clock_ms() - began)
     };
+    work->ran_others = observation.ran_others;
     if (!pass->err.code && !capture.status)
         read_text(call, work, &pass->err);
     fd_close(&pass->slot);
@@ -242,6 +243,7 @@ static bool finish_pass(struct call *call, struct pass *pass, struct err *err)
     facts_merge(&call->facts, &work->facts);
     call->entry.run[TOOL_PREPROCESS]++;
     call->cost_ms += work->result.ms;
+    call->is_host_opaque |= work->ran_others;
     if (pass->err.code)
         *err = pass->err;
     else if (!work->result.status)

@@ -45,6 +45,7 @@ static void probe_host(struct toolset *toolset)
     }
     probe(toolset, STRS("-w", "-c", empty, "-o", output));
     probe(toolset, STRS("-w", "-E", headers, "-o", output));
+    dir_remove(dir);
 }
 
 static struct digest key_of(const struct toolset *toolset)

@@ -1,7 +1,8 @@
 import itertools
+from pathlib import Path
 
 import pytest
-from harness import Client, Farm, nvcc_version
+from harness import BIN, LONG, Client, Farm, nvcc_version, run
 
 teams = itertools.count()
 
@@ -52,3 +53,25 @@ def seed():
     if nvcc_version() < (12, 9):
         pytest.skip("this nvcc takes no seed")
     return "--frandom-seed=7"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long") and not LONG:
+            item.add_marker(pytest.mark.skip(reason="set RNVCC_TEST_LONG=1 to run it"))
+
+
+@pytest.fixture(scope="session")
+def fake_nvcc(tmp_path_factory):
+    """The nvcc of a toolkit whose ptxas is fake_ptxas.c."""
+    toolkit = tmp_path_factory.mktemp("fake") / "toolkit"
+    run([BIN / "rnvcc", "shim", toolkit])
+    ptxas = toolkit / "bin/ptxas"
+    ptxas.unlink()
+    run(["gcc", "-O1", Path(__file__).with_name("fake_ptxas.c"), "-o", ptxas])
+    # Some toolkits look in this folder first.
+    profile = toolkit / "bin/nvcc.profile"
+    text = profile.read_text()
+    profile.unlink()
+    profile.write_text(text + "\nPATH += $(_HERE_):\n")
+    return toolkit / "bin/nvcc"

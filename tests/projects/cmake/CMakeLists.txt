@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.23)
+project(sample LANGUAGES CXX CUDA)
+
+add_library(scale ../src/scale.cu ../src/twice.cu)
+target_compile_definitions(scale PRIVATE SEPARABLE)
+target_include_directories(scale PUBLIC ../src)
+set_target_properties(scale PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+add_executable(app ../src/main.cpp)
+target_link_libraries(app scale)
+
+foreach(set all all-major)
+  add_library(${set}-archs OBJECT EXCLUDE_FROM_ALL ../src/scale.cu)
+  set_target_properties(${set}-archs PROPERTIES CUDA_ARCHITECTURES ${set})
+  target_compile_options(${set}-archs PRIVATE -v)
+endforeach()
+file(WRITE ${PROJECT_BINARY_DIR}/all.txt "${CMAKE_CUDA_ARCHITECTURES_ALL}")
+file(WRITE ${PROJECT_BINARY_DIR}/all-major.txt "${CMAKE_CUDA_ARCHITECTURES_ALL_MAJOR}")

@@ -1,0 +1,6 @@
+#include "scale.h"
+
+__device__ float twice(float value)
+{
+    return 2 * value;
+}

@@ -1,0 +1,113 @@
+/* The store, packs, filters and workspaces, on a directory of the test's own. */
+#include "graph/filter.h"
+#include "graph/workspace.h"
+#include "net/pack.h"
+#include "unit.h"
+#include <unistd.h>
+
+static struct arena arena;
+static const char *dir;
+static struct store store = { .owner = "team" };
+static struct err err;
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    dir = dir_make_unique(&arena, path_temporary(), "rnvcc-test-", &err);
+    store.root =
+        dir ? store_root_open(&arena, path_join(&arena, dir, "store"), 1 << 30, &err) : NULL;
+    return !store.root;
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    dir_remove(dir);
+    arena_release(&arena);
+    return 0;
+}
+
+TEST(bytes_under_a_wrong_name_leave_no_trace)
+{
+    struct digest id = digest_of(span_of("right"));
+    assert_false(store_put_as(&store, &id, span_of("wrong"), &err));
+    assert_false(store_has(&store, &id));
+    assert_true(store_put_as(&store, &id, span_of("right"), &err));
+    assert_false(store_has(&(struct store){ store.root, "other-team" }, &id));
+}
+
+TEST(a_reference_serves_only_the_team_that_sent_the_chunk)
+{
+    BUF(text);
+    BUF(whole);
+    BUF(partial);
+    struct chunking chunking = { 0 };
+    struct chunk_index *index = chunk_index_new(&arena);
+    for (int i = 0; i < 20000; i++)
+        buf_printf(&text, "line number %d of the text\n", i);
+    chunking_cut(buf_span(&text), &arena, &chunking);
+    struct digest id = digest_of(buf_span(&text)),
+                  part = digest_of((struct span){ text.at, chunking.chunks.at[0].size });
+    pack_begin_blob(&whole, &id);
+    pack_bytes(&whole, buf_span(&text));
+    pack_end_blob(&whole);
+    pack_begin_blob(&partial, &part);
+    pack_reference(&partial, &chunking.chunks.at[0].id);
+    pack_end_blob(&partial);
+    assert_true(pack_unpack(&(struct wire){ buf_span(&whole), false }, &store, index, &err));
+    assert_false(pack_unpack(&(struct wire){ buf_span(&partial), false },
+                             &(struct store){ store.root, "other-team" }, index, &err));
+    assert_true(pack_unpack(&(struct wire){ buf_span(&partial), false }, &store, index, &err));
+    assert_true(store_has(&store, &part));
+}
+
+TEST(bodies_go_and_lines_keep_their_numbers)
+{
+    BUF(out);
+    filter_no_bodies(
+        span_of(
+            "a\n#if 0\nx\n# 7\ny\n#endif\n# 9\nb\n#if 0\nz\n#endif\nc\n#if 0\n#else\nd\n#endif\n"),
+        &out);
+    assert_string_equal(out.at, "a\n# 9\nb\n\n\n\nc\n#if 0\n#else\nd\n#endif\n");
+}
+
+TEST(a_stage_cannot_lay_out_or_collect_files_through_its_links)
+{
+    BUF(encoded);
+    BUF(kept);
+    const char *victim = path_join(&arena, dir, "victim");
+    struct digest id;
+    struct tree tree = { 0 };
+    struct result result = { 0 };
+    assert_true(file_replace(victim, span_of("mine"), 0600, &err) &&
+                store_put(&store, span_of("theirs"), &id, &err));
+    *LIST_ADD(&arena, &tree) = (struct tree_entry){ ENTRY_LINK, "/out", .target = dir };
+    *LIST_ADD(&arena, &tree) = (struct tree_entry){ ENTRY_LINK, "/work/direct", .target = victim };
+    *LIST_ADD(&arena, &tree) = (struct tree_entry){ ENTRY_LINK, "/work/result", .target = victim };
+    *LIST_ADD(&arena, &tree) = (struct tree_entry){ ENTRY_FILE, "/out/victim", .id = id };
+    tree_encode(&tree, &encoded);
+    struct stage stage = { .dir = "/work" };
+    assert_true(store_put(&store, buf_span(&encoded), &stage.trees[TREE_TOOLS], &err));
+    for (const char *const *path = STRS("direct", "../../victim"); *path; path++)
+        *LIST_ADD(&arena, &stage.inputs) = (struct stage_file){ *path, .id = id };
+    LIST_ADD(&arena, &stage.outputs)->path = "result";
+    struct workspace space = { &arena, &stage, &store,
+                               .root = dir_make_unique(&arena, dir, "root", &err) };
+    assert_true(workspace_build(&space, &err));
+    assert_true(workspace_collect(&space, &(struct capture){ 0 }, &result, &err));
+    assert_false(digest_is_set(&result.outputs.at[0]));
+    workspace_release(&space);
+    assert_true(file_read(victim, &kept, &err));
+    assert_string_equal(kept.at, "mine");
+}
+
+#define IN_DIR(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_DIR(bytes_under_a_wrong_name_leave_no_trace),
+        IN_DIR(a_reference_serves_only_the_team_that_sent_the_chunk),
+        IN_DIR(bodies_go_and_lines_keep_their_numbers),
+        IN_DIR(a_stage_cannot_lay_out_or_collect_files_through_its_links),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
