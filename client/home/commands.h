@@ -11,4 +11,5 @@
     X(config, "show or change the settings")                                                       \
     X(shim, "make a stand-in toolkit folder whose nvcc is rnvcc")                                  \
     X(archs, "print the farm's GPUs for CMAKE_CUDA_ARCHITECTURES")                                 \
+    X(report, "show what each kernel costs: registers, memory, spills, occupancy")                 \
     X(help, "list these commands")
