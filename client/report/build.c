@@ -22,6 +22,13 @@ struct builder {
     struct arena arena;
 };
 
+void build_add_target(struct build *build, struct arena *arena, struct arch arch)
+{
+    const char *target = arch_text(arena, arch);
+    strs_add(arena, &build->words,
+             arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", target, target));
+}
+
 static struct digest_hex name_of(const struct build *build, struct arena *arena)
 {
     BUF(identity);
@@ -68,7 +75,7 @@ static bool run_in(struct build *build, const char *dir, struct arena *arena)
 static bool run(struct build *build, const char *parent, struct arena *arena)
 {
     /* The output's path is part of what the cache knows a call by, so it cannot be a random one.
-     * Equal builds therefore take turns; sixteen times sixteen lock files serve them all. */
+     * Equal builds therefore take turns; 256 lock files serve them all. */
     struct digest_hex name = name_of(build, arena);
     const char *dir = arena_printf(arena, "%s/%.16s", parent, name.text),
                *lock_path = arena_printf(arena, "%s/%.2s.lock", parent, name.text);

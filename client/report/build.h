@@ -20,5 +20,6 @@ struct build {
 };
 struct builds LIST_OF(struct build);
 
+void build_add_target(struct build *build, struct arena *arena, struct arch arch);
 /* Runs several at once, with their files in `dir`. Prints the tools' warnings and errors. */
 void builds_run(struct builds *builds, const char *dir, struct arena *arena);

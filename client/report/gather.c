@@ -21,11 +21,6 @@ static struct build *add_build(struct gatherer *gatherer, struct builds *builds,
     return build;
 }
 
-static void add_target(struct arena *arena, struct build *build, struct arch arch)
-{
-    strs_add(arena, &build->words, arena_printf(arena, "-arch=sm_%s", arch_text(arena, arch)));
-}
-
 static bool plan_compile(struct gatherer *gatherer, struct builds *builds, const char *source)
 {
     struct arena *arena = gatherer->arena;
@@ -38,7 +33,7 @@ static bool plan_compile(struct gatherer *gatherer, struct builds *builds, const
             return false;
         struct arch arch = ptx_read(text.bytes, arena, &(struct kernels){ 0 });
         if (arch.number)
-            add_target(arena, build, arch);
+            build_add_target(build, arena, arch);
     } else if (!text_ends(source, ".cu") && !text_ends(source, ".ptx")) {
         strs_add_all(arena, &build->words, STRS("-x", "cu"));
     }
@@ -68,7 +63,7 @@ static bool take_build(struct gatherer *gatherer, const struct build *build,
             continue;
         }
         struct build *assembly = add_build(gatherer, assemblies, build->file);
-        add_target(arena, assembly, piece->arch);
+        build_add_target(assembly, arena, piece->arch);
         *LIST_ADD(arena, &assembly->inputs) = (struct build_input){ "ptx", piece->bytes };
     }
     return true;

@@ -42,11 +42,9 @@ static struct build plan_link(struct scan *scan, const struct strs *flags, struc
 {
     struct arena *arena = scan->arena;
     struct build build = { 0 };
-    const char *target = arch_text(arena, arch);
     strs_add_all(arena, &build.words, flags->at);
-    strs_add_all(
-        arena, &build.words,
-        STRS("-dlink", arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", target, target)));
+    strs_add(arena, &build.words, "-dlink");
+    build_add_target(&build, arena, arch);
     EACH (piece, &scan->pieces) {
         if (piece->kind == PIECE_PTX || !same_arch(piece->arch, arch))
             continue;
@@ -113,8 +111,7 @@ bool link_kernels(struct scan *scan, const struct strs *flags, const char *dir, 
         if (link->ok)
             continue;
         err_wrap(&link->err,
-                 "the device link for sm_%s failed, so its figures are unknown (name all the "
-                 "files of one program)",
+                 "figures for sm_%s are unknown: the files given must make one whole device link",
                  targets.at[link - links.at]);
         err_report(&link->err);
     }

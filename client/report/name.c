@@ -63,7 +63,6 @@ static char *without_scopes(struct arena *arena, const char *name)
             name += word + 2;
             continue;
         }
-        /* What follows `Outer<int>::` is a member, whose scope stays. */
         for (word = word ?: 1; word; word--)
             out[n++] = *name++;
     }
