@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include <gelf.h>
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define ELF_FILE(name, value) SCOPED(elf_file_close) Elf *name = (value)
 /* Borrows the bytes. NULL on failure. */
 Elf *elf_file_open(struct span bytes, struct err *err);

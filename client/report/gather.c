@@ -46,7 +46,7 @@ static bool take_build(struct gatherer *gatherer, const struct build *build,
                        struct builds *assemblies)
 {
     struct arena *arena = gatherer->arena;
-    struct scan scan = { arena, .keeps_ptx = assemblies, .keeps_separable = true };
+    struct scan scan = { arena, .keeps_ptx = true, .keeps_separable = true };
     *gatherer->err = build->err;
     if (!build->ok || !scan_bytes(&scan, build->file, build->fatbin, gatherer->err))
         return err_wrap(gatherer->err, "cannot compile '%s'", build->file);
@@ -60,11 +60,11 @@ static bool take_build(struct gatherer *gatherer, const struct build *build,
     EACH (piece, &scan.pieces) {
         if (piece->kind != PIECE_PTX) {
             *LIST_ADD(arena, &gatherer->all.pieces) = *piece;
-            continue;
+        } else if (assemblies) {
+            struct build *assembly = add_build(gatherer, assemblies, build->file);
+            build_add_target(assembly, arena, piece->arch);
+            *LIST_ADD(arena, &assembly->inputs) = (struct build_input){ "ptx", piece->bytes };
         }
-        struct build *assembly = add_build(gatherer, assemblies, build->file);
-        build_add_target(assembly, arena, piece->arch);
-        *LIST_ADD(arena, &assembly->inputs) = (struct build_input){ "ptx", piece->bytes };
     }
     return true;
 }

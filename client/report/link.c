@@ -105,15 +105,17 @@ bool link_kernels(struct scan *scan, const struct strs *flags, const char *dir, 
         *LIST_ADD(arena, &links) = plan_link(scan, flags, piece->arch);
     }
     builds_run(&links, dir, arena);
-    EACH (link, &links) {
+    EACH (target, &targets) {
+        struct build *link = &links.at[target - targets.at];
         if (link->ok && !take_figures(scan, link, err))
             return false;
-        if (link->ok)
-            continue;
-        err_wrap(&link->err,
-                 "figures for sm_%s are unknown: the files given must make one whole device link",
-                 targets.at[link - links.at]);
-        err_report(&link->err);
+        if (!link->ok) {
+            err_wrap(
+                &link->err,
+                "figures for sm_%s are unknown: the files given must make one whole device link",
+                *target);
+            err_report(&link->err);
+        }
     }
     return true;
 }
