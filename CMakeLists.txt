@@ -25,9 +25,9 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(NET REQUIRED IMPORTED_TARGET libcurl>=7.77 libzstd libcrypto>=3 jansson)
 
-# Every shared library costs each compile call time at its start, so the wrapper takes these three
-# from their archives where the system has them.
-foreach(library crypto xxhash inih)
+# Every shared library costs each compile call time at its start, so the wrapper takes its own
+# from their archives where the system has them. So does the runner, whose sandbox has only /usr.
+foreach(library crypto xxhash inih jansson)
   find_library(FAST_${library} NAMES lib${library}.a ${library} REQUIRED)
 endforeach()
 
@@ -47,7 +47,7 @@ endif()
 add_compile_options(-fstack-protector-strong)
 add_link_options(LINKER:-z,relro LINKER:--as-needed)
 
-# Makes FILE, built by TARGET if one is given, known to SOURCE as the macro NAME for EMBED.
+# Makes FILE known to SOURCE as the macro NAME for EMBED.
 function(embed source name file)
   set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${name}="${file}")
   set_property(SOURCE ${source} APPEND PROPERTY OBJECT_DEPENDS ${file})
@@ -71,6 +71,11 @@ sources_in(sources common/net)
 add_library(net STATIC ${sources})
 target_link_libraries(net PUBLIC core PkgConfig::NET)
 
+find_library(IBERTY iberty REQUIRED)
+sources_in(sources common/gpu)
+add_library(gpu STATIC ${sources})
+target_link_libraries(gpu PUBLIC core ${IBERTY} m)
+
 sources_in(sources client/home client/plan client/wrapper)
 add_library(client STATIC ${sources})
 target_include_directories(client PUBLIC client)
@@ -79,10 +84,11 @@ target_link_libraries(client PUBLIC core ${FAST_inih})
 add_executable(rnvcc client/wrapper/main.c)
 target_link_libraries(rnvcc client core ${FAST_crypto})
 
-sources_in(sources client/ctl)
+pkg_check_modules(REPORT REQUIRED IMPORTED_TARGET libelf liblz4)
+sources_in(sources client/ctl client/report client/smoke)
 add_library(ctl STATIC ${sources})
-target_link_libraries(ctl PUBLIC client net)
-include(client/report/report.cmake)
+target_link_libraries(ctl PUBLIC client net gpu PkgConfig::REPORT)
+embed(client/report/page.c REPORT_PAGE_PATH ${PROJECT_SOURCE_DIR}/client/report/page.html)
 add_executable(rnvcc-ctl client/ctl/main.c)
 target_link_libraries(rnvcc-ctl ctl)
 install(TARGETS rnvcc rnvcc-ctl COMPONENT client)
@@ -99,8 +105,12 @@ if(RNVCC_FARM)
 
   sources_in(sources worker)
   add_executable(rnvcc-worker worker/main.c ${sources})
-  target_link_libraries(rnvcc-worker net ${CMAKE_DL_LIBS})
-  install(TARGETS rnvcc-worker COMPONENT worker)
+  target_link_libraries(rnvcc-worker net gpu)
+  embed(worker/gpus.c SELF_TEST_PATH ${PROJECT_SOURCE_DIR}/kernels/self_test.ptx)
+  sources_in(sources worker/runner)
+  add_executable(rnvcc-runner worker/runner/main.c common/net/json.c ${sources})
+  target_link_libraries(rnvcc-runner gpu core ${FAST_jansson} ${FAST_crypto} ${CMAKE_DL_LIBS})
+  install(TARGETS rnvcc-worker rnvcc-runner COMPONENT worker)
 endif()
 
 if(RNVCC_TESTS)

@@ -5,7 +5,7 @@
 tools=$PWD/.tools
 build_packages=(build-essential cmake ninja-build pkg-config bubblewrap libcurl4-openssl-dev
   libmicrohttpd-dev libzstd-dev libssl-dev libjansson-dev libinih-dev libsqlite3-dev libxxhash-dev
-  libelf-dev libiberty-dev)
+  libelf-dev libiberty-dev liblz4-dev)
 cuda_wheels=('nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cuda-crt==13.0.*'
   'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*')
 
@@ -63,7 +63,7 @@ build_in() {
 }
 
 set_up() {
-  need_packages "${build_packages[@]}" "$@"
+  need_packages "${build_packages[@]}"
   need_nvcc
   need_sandbox
 }

@@ -130,16 +130,29 @@ static void log_end(const struct job *job, const char *end)
         arena_printf(job->arena, "%lld", (long long)(clock_ms() - job->began_ms)));
 }
 
-/* Runs the job until it ends or a heartbeat is due. */
-static bool advance(struct job *job, struct err *err)
+static void take_events(struct job *job, struct buf *frames)
+{
+    for (struct event event; seat_next_event(job->seat, job->arena, &event);) {
+        BUF(message);
+        runner_report(job->runner, &event);
+        if (event.kind != EVENT_OUTPUT)
+            continue;
+        put_number(&message, JOB_OUTPUT);
+        put_bytes(&message, event.result.out);
+        put_bytes(&message, event.result.errors);
+        stream_send(frames, buf_span(&message));
+    }
+}
+
+/* Runs the job until it ends, there is something to send, or a heartbeat is due. */
+static bool advance(struct job *job, struct buf *frames, struct err *err)
 {
     for (int64_t due = clock_ms() + HEARTBEAT_MS;;) {
-        for (struct event event; seat_next_event(job->seat, job->arena, &event);)
-            runner_report(job->runner, &event);
+        take_events(job, frames);
         if (!runner_advance(job->runner, err))
             return false;
         int64_t left = due - clock_ms();
-        if (runner_done(job->runner) || left <= 0)
+        if (runner_done(job->runner) || frames->n || left <= 0)
             return true;
         if (!request_wait(job->request, job->wake, (int)left))
             return err_set(err, ERR_CANCELLED, "cancelled");
@@ -158,7 +171,7 @@ static bool next_frames(void *state, struct buf *frames)
     BUF(reply);
     struct job *job = state;
     struct err err;
-    bool ok = advance(job, &err);
+    bool ok = advance(job, frames, &err);
     if (ok && !runner_done(job->runner))
         return true;
     leave_seat(job);
@@ -188,6 +201,11 @@ static bool read_job(struct job *job, struct wire *in, struct err *err)
         wanted->node = get_below(in, job->graph.nodes.n);
         wanted->output = get_below(in, job->graph.nodes.at[wanted->node].stage.outputs.n);
     }
+    const struct token *token = &job->request->token;
+    EACH (node, &job->graph.nodes)
+        if (stage_uses_gpu(&node->stage) && !token->may_use_gpus)
+            return err_set(err, ERR_FORBIDDEN, "the token '%s' may not run code on the farm's GPUs",
+                           token->name);
     return wire_end(in, "the graph", err);
 }
 

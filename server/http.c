@@ -28,7 +28,7 @@ struct exchange {
 void stream_send(struct buf *frames, struct span message)
 {
     BUF(compressed);
-    message_compress(message, &compressed);
+    message_compress(message, false, &compressed);
     put_frame(frames, buf_span(&compressed));
 }
 

@@ -38,7 +38,7 @@ static void statement_release(sqlite3_stmt **statement)
     sqlite3_finalize(*statement);
 }
 #define STATEMENT(name, tokens, sql)                                                               \
-    SCOPED(statement_release) sqlite3_stmt *name = NULL; /* NOLINT(bugprone-macro-parentheses) */  \
+    SCOPED(statement_release) sqlite3_stmt *name = NULL;                                           \
     sqlite3_prepare_v2((tokens)->db, sql, -1, &(name), NULL)
 
 static bool check_version(struct tokens *tokens, struct err *err)

@@ -9,5 +9,5 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/unit)
 endforeach()
 
-# The end-to-end tests build this themselves; here it gets the project's warnings and linters.
-add_library(test_helpers OBJECT e2e/fake_ptxas.c)
+# The end-to-end tests build these themselves; here they get the project's warnings and linters.
+add_library(test_helpers OBJECT e2e/fake_ptxas.c e2e/fake_driver.c)

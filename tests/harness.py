@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("RNVCC_BIN", ROOT / "build" / "bin")).resolve()
 KERNELS = ROOT / "kernels"
 NVCC = shutil.which("nvcc")
+HAS_GPU = bool(shutil.which("nvidia-smi"))
 LONG = bool(os.environ.get("RNVCC_TEST_LONG"))
 THREE_ARCHS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 89, 90)]
 STAGES = ["preprocess", "cudafe++", "cicc", "ptxas", "fatbinary", "host"]

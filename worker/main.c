@@ -2,7 +2,6 @@
 #include "base/env.h"
 #include "base/machine.h"
 #include "base/options.h"
-#include "gpus.h"
 #include "net/daemon.h"
 #include "net/log.h"
 #include "task.h"
@@ -96,7 +95,9 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
         return false;
     worker->offer.tools = worker->toolchains.ids;
     worker->offer.toolchains = worker->toolchains.names;
-    worker->offer.gpus = gpus_find(arena);
+    worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, worker->jobs_dir,
+                                                path_sibling(arena, "rnvcc-runner") };
+    gpus_open(&worker->gpus, arena);
     return true;
 }
 
@@ -107,7 +108,9 @@ static bool poll_once(struct worker *worker, int cancel_socket, struct err *err)
     BUF(request);
     BUF(reply);
     struct task_ids running = tasks_running(worker, &arena);
-    offer_encode(&worker->offer, &offer);
+    struct worker_offer current = worker->offer;
+    current.gpus = gpus_offered(&worker->gpus, &arena);
+    offer_encode(&current, &offer);
     put_bytes(&request, buf_span(&offer));
     task_ids_encode(&running, &request);
     struct exchange exchange = { "/v1/work/poll", buf_span(&request), cancel_socket,
@@ -189,6 +192,7 @@ static int work(struct worker *worker)
     pthread_join(poller, NULL);
     drain(&service, true);
     say_leaving(worker, true);
+    gpus_close(&worker->gpus);
     return service.is_refused ? err_report(&service.err) : 0;
 }
 

@@ -74,7 +74,7 @@ struct supervision {
     const struct sandbox *sandbox;
     struct workspace *space;
     int64_t began_ms, measured_ms, disk_measured_ms;
-    uint64_t peak_memory;
+    uint64_t peak_memory, taken;
     struct err verdict;
 };
 
@@ -82,7 +82,7 @@ static bool within(struct supervision *run, uint64_t used, uint64_t limit, uint6
                    const char *what)
 {
     return used <= limit ||
-           err_set(&run->verdict, ERR_LIMIT, "%s went past the worker's limit of %llu %s",
+           err_set(&run->verdict, ERR_LIMIT, "%s went past the limit of %llu %s",
                    tool_name(run->space->stage->tool), (unsigned long long)(limit / unit), what);
 }
 
@@ -94,8 +94,10 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
     struct usage usage = { 0 };
     uint64_t disk = 0;
     int64_t now = clock_ms();
-    if (sandbox->keep_going && !sandbox->keep_going(sandbox->context, run->space))
+    uint64_t printed = run->taken + capture->out.n + capture->errors.n;
+    if (sandbox->keep_going && !sandbox->keep_going(sandbox->context, run->space, capture))
         return err_set(&run->verdict, ERR_CANCELLED, "cancelled");
+    run->taken = printed - capture->out.n - capture->errors.n;
     if (now - run->measured_ms >= MEASURE_MS) {
         run->measured_ms = now;
         measure(proc->pid, limits->processes, &usage);
@@ -109,12 +111,22 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
            within(run, usage.memory, limits->memory, 1 << 20, "MiB of memory") &&
            within(run, usage.processes, limits->processes, 1, "processes") &&
            within(run, disk, limits->disk, 1 << 20, "MiB of files") &&
-           within(run, capture->out.n + capture->errors.n, limits->messages, 1 << 20,
-                  "MiB of messages");
+           within(run, printed, limits->messages, 1 << 20, "MiB of messages");
+}
+
+bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, const char *option,
+                   const char *source, const char *path, struct err *err)
+{
+    struct stat status;
+    strs_add_all(space->arena, &sandbox->mounts,
+                 source ? STRS(option, source, path) : STRS(option, path));
+    return workspace_reserve(
+        space, path, !source || (stat(source, &status) == 0 && S_ISDIR(status.st_mode)), err);
 }
 
 /* Every mount point was made by the workspace and has no link in its path. */
-static bool add_mounts(struct workspace *space, struct strs *argv, struct err *err)
+static bool add_mounts(struct sandbox *sandbox, struct workspace *space, struct strs *argv,
+                       struct err *err)
 {
     struct arena *arena = space->arena;
     struct strs writable = env_copy(arena, &space->writable);
@@ -123,24 +135,21 @@ static bool add_mounts(struct workspace *space, struct strs *argv, struct err *e
     EACH (dir, &writable)
         strs_add_all(arena, argv,
                      STRS("--bind", arena_printf(arena, "%s%s", space->root, *dir), *dir));
-    for (size_t i = 0; i < COUNT(devices); i++) {
-        if (!workspace_add(space, devices[i], span_of(""), err))
+    for (size_t i = 0; i < COUNT(devices); i++)
+        if (!sandbox_mount(sandbox, space, "--dev-bind", devices[i], devices[i], err))
             return false;
-        if (!text_is(map_get(&space->dirs, span_of("/dev")), "/dev"))
-            return err_set(err, ERR_INVALID, "a stage may not replace /dev");
-        strs_add_all(arena, argv, STRS("--dev-bind", devices[i], devices[i]));
-    }
+    strs_add_all(arena, argv, sandbox->mounts.at);
     return true;
 }
 
-static bool command_line(const struct sandbox *sandbox, struct workspace *space, int status_fd,
+static bool command_line(struct sandbox *sandbox, struct workspace *space, int status_fd,
                          struct strs *argv, struct err *err)
 {
     struct arena *arena = space->arena;
     strs_add_all(arena, argv,
                  STRS(sandbox->bwrap, "--json-status-fd", arena_printf(arena, "%d", status_fd)));
     strs_add_all(arena, argv, isolation);
-    if (!add_mounts(space, argv, err))
+    if (!add_mounts(sandbox, space, argv, err))
         return false;
     /* As options, so that a stage's LD_PRELOAD never applies to bubblewrap itself. */
     EACH (entry, &space->env)
@@ -149,6 +158,7 @@ static bool command_line(const struct sandbox *sandbox, struct workspace *space,
                          STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
     /* bubblewrap sets PWD to this, and compilers record PWD if it names their directory. */
     strs_add_all(arena, argv, STRS("--chdir", env_get(&space->env, "PWD") ?: space->dir, "--"));
+    strs_add_all(arena, argv, sandbox->launcher.at);
     strs_add_all(arena, argv, space->stage->argv.at);
     return true;
 }
@@ -162,7 +172,7 @@ static bool tool_started(int status_fd, const struct capture *capture, struct er
            err_set(err, ERR_FAULT, "the sandbox did not start: %.*s", (int)said.n, said.at);
 }
 
-bool sandbox_run(const struct sandbox *sandbox, struct workspace *space, struct result *result,
+bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result *result,
                  struct err *err)
 {
     CAPTURE(capture);
@@ -178,13 +188,13 @@ bool sandbox_run(const struct sandbox *sandbox, struct workspace *space, struct 
                                          { RLIMIT_NOFILE, MOST_OPEN_FILES } };
     struct proc proc = { .argv = argv.at,
                          .env = (const char *const[]){ NULL },
-                         .in = nothing,
+                         .in = sandbox->input ? sandbox->input : nothing,
                          .shared = { status_fd },
                          .own_session = true,
                          .limits = limits,
                          .limit_count = COUNT(limits) };
     int64_t now = clock_ms();
-    struct supervision run = { sandbox, space, now, now, now, 0, { 0 } };
+    struct supervision run = { sandbox, space, now, now, .disk_measured_ms = now };
     capture = (struct capture){ space->stage->terminal, supervise, &run, { 0 }, { 0 }, 0 };
     if (!proc_capture(&proc, &capture, err))
         return false;

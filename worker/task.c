@@ -1,11 +1,12 @@
 #include "task.h"
 #include "base/clock.h"
+#include "gpu_stage.h"
 #include "graph/runner.h"
 #include "net/log.h"
 #include "net/pack.h"
 #include <stdlib.h>
 
-enum { SEND_ATTEMPTS = 3, RESEND_MS = 300 };
+enum { SEND_ATTEMPTS = 3, RESEND_MS = 300, STREAM_MS = 50 };
 
 struct task {
     LIST_ENTRY(task) link;
@@ -16,6 +17,8 @@ struct task {
     struct span encoded;
     struct stage stage;
     _Atomic bool is_cancelled;
+    struct gpu_stage gpu_stage;
+    int64_t streamed_ms;
 };
 
 static bool send_request(struct task *task, const char *path, struct span body, struct buf *reply,
@@ -73,27 +76,50 @@ static bool report(struct task *task, const struct event *event, const struct di
            send_request(task, "/v1/work/report", buf_span(&request), NULL, err);
 }
 
-static bool keep_going(void *context, struct workspace *space)
+static void stream_output(struct task *task, struct capture *capture)
+{
+    struct event event = { EVENT_OUTPUT, .result = { .out = buf_span(&capture->out),
+                                                     .errors = buf_span(&capture->errors) } };
+    if (!(capture->out.n + capture->errors.n) || clock_ms() - task->streamed_ms < STREAM_MS)
+        return;
+    task->streamed_ms = clock_ms();
+    if (report(task, &event, &(struct digests){ 0 }, &event.fault))
+        capture->out.n = capture->errors.n = 0;
+}
+
+static bool keep_going(void *context, struct workspace *space, struct capture *capture)
 {
     struct task *task = context;
     struct event event = { .kind = EVENT_EARLY };
     if (workspace_take_early(space, &event.early))
         report(task, &event, &(struct digests){ &event.early, 1, 1 }, &event.fault);
+    if (task->stage.tool == TOOL_RUN)
+        stream_output(task, capture);
     return !task->is_cancelled;
+}
+
+static bool run_tool(struct task *task, struct workspace *space, struct result *result,
+                     struct err *err)
+{
+    struct sandbox sandbox = task->worker->sandbox;
+    sandbox.keep_going = keep_going;
+    sandbox.context = task;
+    if (!stage_uses_gpu(&task->stage))
+        return workspace_build(space, err) && sandbox_run(&sandbox, space, result, err);
+    task->gpu_stage = (struct gpu_stage){ gpus_take(&task->worker->gpus, task->stage.gpu.name,
+                                                    &task->is_cancelled, err),
+                                          &sandbox, space, .is_cancelled = &task->is_cancelled };
+    return task->gpu_stage.gpu && gpu_stage_run(&task->gpu_stage, result, err);
 }
 
 static bool run_stage(struct task *task, struct workspace *space, struct err *err)
 {
-    struct worker *worker = task->worker;
-    struct sandbox sandbox = worker->sandbox;
     struct event event = { .kind = EVENT_RESULT };
     struct wire in = { task->encoded, false };
-    sandbox.keep_going = keep_going;
-    sandbox.context = task;
     stage_decode(&in, &task->arena, &task->stage);
     return wire_end(&in, "the stage", err) && fetch_files(task, err) &&
-           (space->root = dir_make_unique(&task->arena, worker->jobs_dir, "", err)) &&
-           workspace_build(space, err) && sandbox_run(&sandbox, space, &event.result, err) &&
+           (space->root = dir_make_unique(&task->arena, task->worker->jobs_dir, "", err)) &&
+           run_tool(task, space, &event.result, err) &&
            report(task, &event, &event.result.outputs, err);
 }
 
@@ -115,6 +141,8 @@ static void *run_task(void *context)
             fault.fault.code = ERR_FAULT;
         report(task, &fault, &(struct digests){ 0 }, &ignored);
     }
+    if (task->gpu_stage.gpu)
+        gpu_give_back(task->gpu_stage.gpu, task->gpu_stage.faulted);
     workspace_release(&space);
     store_root_trim(worker->store.root);
     arena_release(&task->arena);
@@ -140,9 +168,9 @@ void tasks_cancel(struct worker *worker, const struct task_ids *ids)
 {
     struct task *task;
     LOCKED(&worker->lock);
-    LIST_FOREACH(task, &worker->tasks, link)
-    if (!ids || task_ids_has(ids, task->id))
-        task->is_cancelled = true;
+    LIST_FOREACH (task, &worker->tasks, link)
+        if (!ids || task_ids_has(ids, task->id))
+            task->is_cancelled = true;
 }
 
 struct task_ids tasks_running(struct worker *worker, struct arena *arena)
@@ -150,7 +178,7 @@ struct task_ids tasks_running(struct worker *worker, struct arena *arena)
     struct task_ids ids = { 0 };
     const struct task *task;
     LOCKED(&worker->lock);
-    LIST_FOREACH(task, &worker->tasks, link)
-    *LIST_ADD(arena, &ids) = task->id;
+    LIST_FOREACH (task, &worker->tasks, link)
+        *LIST_ADD(arena, &ids) = task->id;
     return ids;
 }

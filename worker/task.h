@@ -2,8 +2,8 @@
  * and reports. */
 #pragma once
 #include "base/thread.h"
+#include "gpus.h"
 #include "net/farm.h"
-#include "sandbox.h"
 #include "toolchains.h"
 #include <sys/queue.h>
 
@@ -13,6 +13,7 @@ struct worker {
     struct store store;
     struct sandbox sandbox;
     struct toolchains toolchains;
+    struct gpus gpus;
     const char *jobs_dir;
 
     pthread_mutex_t lock;

@@ -20,24 +20,38 @@ bool toolchains_supply(const struct toolchains *toolchains, const struct digest 
            store_put_as(store, id, file.bytes, &ignored);
 }
 
+static void add_file(struct search *search, const char *path, const struct digest *id)
+{
+    struct arena *arena = search->blank.facts.arena;
+    struct toolchains *found = search->found;
+    if (digests_has(&found->ids, id))
+        return;
+    *LIST_ADD(arena, &found->ids) = *id;
+    map_put(arena, &found->paths, span_copy(arena, digest_span(id)), path);
+    if (!store_has(search->store, id))
+        toolchains_supply(found, id, search->store);
+}
+
 static void add_tool(struct search *search, const char *program, const char *const *host_flags)
 {
     struct toolset toolset = search->blank;
     struct arena *arena = toolset.facts.arena;
-    struct toolchains *found = search->found;
     toolset.program = program;
     strs_add_all(arena, &toolset.host_flags, host_flags);
     if (!path_is_program(program))
         return;
     toolset_learn(&toolset, search->store);
-    EACH (fact, &toolset.facts.list) {
-        if (fact->kind != FACT_CODE || digests_has(&found->ids, &fact->value))
-            continue;
-        *LIST_ADD(arena, &found->ids) = fact->value;
-        map_put(arena, &found->paths, digest_span(&fact->value), fact->subject);
-        if (!store_has(search->store, &fact->value))
-            toolchains_supply(found, &fact->value, search->store);
-    }
+    EACH (fact, &toolset.facts.list)
+        if (fact->kind == FACT_CODE || fact->kind == FACT_FILE)
+            add_file(search, fact->subject, &fact->value);
+}
+
+static void add_data(struct search *search, const char *path)
+{
+    struct stat status;
+    struct digest id;
+    if (stat(path, &status) == 0 && site_digest(search->blank.facts.site, path, &status, &id))
+        add_file(search, path, &id);
 }
 
 /* The first line of --version that holds `marker`. */
@@ -66,6 +80,10 @@ static void add_toolchain(struct search *search, const char *program)
     for (const char *const *tool = STRS("cudafe++", "ptxas", "fatbinary", "../nvvm/bin/cicc");
          *tool; tool++)
         add_tool(search, path_join(arena, bin, *tool), NULL);
+    add_data(search, path_join(arena, bin, "../nvvm/libdevice/libdevice.10.bc"));
+    /* For the toolkit's headers that every host compile reads. */
+    add_tool(search, path_which(arena, "gcc", getenv("PATH")) ?: "",
+             STRS("-x", "c++", "-I", path_join(arena, bin, "../include")));
     add_name(search, program, "release");
 }
 
@@ -76,7 +94,7 @@ bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
     struct site site;
     struct strs env = env_current(arena), all = env_copy(arena, programs);
     site_init(&site, arena, scratch, NULL);
-    SCOPED(fd_close) __attribute__((unused)) int memo = site.memo;
+    FD(memo, site.memo);
     struct search search = { toolchains,
                              { .env = &env,
                                .scratch = scratch,

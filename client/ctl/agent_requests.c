@@ -50,11 +50,23 @@ static bool keep_offered(const struct map *files, const struct digests *named,
     return true;
 }
 
-static bool read_job_reply(struct agent_call *call, struct span job, struct span reply,
+static bool relay_output(void *context, struct span message, struct err *err)
+{
+    BUF(frame);
+    const struct agent_call *call = context;
+    struct wire in = { message, false };
+    if (get_number(&in) != JOB_OUTPUT)
+        return true;
+    put_number(&frame, ERR_CODES);
+    buf_add_span(&frame, in.rest);
+    return frame_send(call->uploader.cancel_socket, buf_span(&frame)) ||
+           err_set(err, ERR_CANCELLED, "cancelled");
+}
+
+static bool read_job_reply(struct agent_call *call, const struct graph *graph, struct span reply,
                            struct digests *asked, struct err *err)
 {
-    struct wire request = { job, false }, in = { reply, false };
-    struct graph graph;
+    struct wire in = { reply, false };
     struct outcome outcome;
     enum job_reply kind = get_below(&in, JOB_REPLIES);
     if (kind == JOB_NEEDS_BLOBS) {
@@ -62,19 +74,18 @@ static bool read_job_reply(struct agent_call *call, struct span job, struct span
         return err_set(err, ERR_MISSING,
                        "the farm keeps losing the job's files; is its cache too small?");
     }
-    if (kind == JOB_FAILED) {
+    if (kind != JOB_DONE) {
         get_err(&in, err);
         return err->code ? false : err_set(err, ERR_INVALID, "the farm's answer is malformed");
     }
     const char *start = in.rest.at;
-    get_text(&request);
-    graph_decode(&request, call->arena, &graph);
-    outcome_decode(&in, &graph, call->arena, &outcome);
+    outcome_decode(&in, graph, call->arena, &outcome);
     call->out->n = 0;
     return hand_over(call, start, &in, err);
 }
 
-/* Finished stages are hits, so a job that was cut off is simply sent again. */
+/* Finished stages are hits, so a job that was cut off is simply sent again, unless it is
+ * a program that may have printed something. */
 static bool run_job(struct agent_call *call, struct err *err)
 {
     BUF(reply);
@@ -86,13 +97,22 @@ static bool run_job(struct agent_call *call, struct err *err)
         map_put(call->arena, &files, span_copy(call->arena, digest_span(&id)), get_text(&call->in));
     }
     call->uploader.files = &files;
+    struct graph graph;
+    struct wire encoded = { job, false };
+    get_text(&encoded);
+    graph_decode(&encoded, call->arena, &graph);
+    bool may_repeat = !graph.nodes.n || graph.nodes.at[0].stage.tool != TOOL_RUN;
+    struct exchange exchange = {
+        "/v1/jobs", job,   call->uploader.cancel_socket, call->uploader.traffic, relay_output,
+        call,       &reply
+    };
     for (int rounds = 1, reconnects = 0;;) {
         uint64_t received = call->uploader.traffic->received;
         if (keep_offered(&files, &named, &asked, err) && upload(&call->uploader, &asked, err) &&
-            post(call, "/v1/jobs", job, &reply, err) &&
-            read_job_reply(call, job, buf_span(&reply), &asked, err))
+            farm_exchange(call->uploader.farm, &exchange, err) &&
+            read_job_reply(call, &graph, buf_span(&reply), &asked, err))
             return true;
-        bool was_cut_off = err->code == ERR_UNREACHABLE &&
+        bool was_cut_off = may_repeat && err->code == ERR_UNREACHABLE &&
                            (call->insist || received != call->uploader.traffic->received);
         if (was_cut_off ? ++reconnects > MOST_RECONNECTS
                         : err->code != ERR_MISSING || ++rounds > MOST_ROUNDS)
@@ -116,10 +136,10 @@ static bool add_record(struct agent_call *call, struct err *err)
 
 static bool list_gpus(struct agent_call *call, struct err *err)
 {
-    struct strs archs = { 0 };
-    if (!command_list_archs(call->uploader.farm, call->arena, &archs, err))
+    struct strs gpus = { 0 };
+    if (!command_list_gpus(call->uploader.farm, call->arena, &gpus, err))
         return false;
-    put_texts(call->out, &archs);
+    put_texts(call->out, &gpus);
     return true;
 }
 

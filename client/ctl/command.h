@@ -26,9 +26,8 @@ bool command_begin(struct invocation *invocation, const struct command_spec *spe
                    struct strs *operands);
 /* The farm that the user is logged in to; NULL on failure. */
 struct farm *command_open_farm(struct invocation *invocation, struct join *join);
-/* The architectures of the farm's GPUs, such as "90". Fails if it has none. */
-bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *archs,
-                        struct err *err);
+/* Each kind of GPU that the farm has, as "sm_NN MODEL", the newest last. */
+bool command_list_gpus(struct farm *farm, struct arena *arena, struct strs *gpus, struct err *err);
 /* Checks the join string with its farm, and keeps it. */
 bool command_save_login(struct invocation *invocation, struct span join_text);
 /* For a terminal: control characters become '?'. */

@@ -2,6 +2,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "ctl/command.h"
+#include "plan/args.h"
 #include <stdlib.h>
 #include <termios.h>
 #include <unistd.h>
@@ -10,8 +11,7 @@ struct farm *command_open_farm(struct invocation *invocation, struct join *join)
 {
     const char *text = settings_join_text(&invocation->settings, invocation->arena);
     if (!text)
-        err_set(&invocation->err, ERR_NOT_FOUND,
-                "there is no farm: start one here with 'rnvcc up', or join one with 'rnvcc login'");
+        err_set(&invocation->err, ERR_NOT_FOUND, NO_FARM);
     return text && join_parse(span_of(text), invocation->arena, join, &invocation->err)
                ? farm_new(join)
                : NULL;
@@ -88,7 +88,7 @@ static void print_worker(struct arena *arena, const json_t *worker)
            json_member_number(worker, "memory") >> 30,
            command_printable(arena, json_member_text(worker, "processor")));
     for (const char *const *list = STRS("toolchains", "gpus"); *list; list++)
-        json_array_foreach(json_object_get(worker, *list), i, item)
+        json_array_foreach (json_object_get(worker, *list), i, item)
             printf("    %s\n", command_printable(arena, json_string_value(item) ?: ""));
 }
 
@@ -130,25 +130,20 @@ static int by_version(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-bool command_list_archs(struct farm *farm, struct arena *arena, struct strs *archs, struct err *err)
+bool command_list_gpus(struct farm *farm, struct arena *arena, struct strs *gpus, struct err *err)
 {
     size_t i, j;
     const json_t *worker, *gpu;
     JSON(status, farm_get_json(farm, "/v1/status", err));
-    if (!status)
-        return false;
-    json_array_foreach(json_object_get(status, "workers"), i, worker)
-        json_array_foreach(json_object_get(worker, "gpus"), j, gpu)
-    {
-        const char *text = json_string_value(gpu) ?: "", *digits = text + strspn(text, "sm_");
-        const char *arch = arena_copy(arena, digits, strspn(digits, "0123456789"));
-        if (*arch && !strs_has(archs, arch))
-            strs_add(arena, archs, arch);
-    }
-    if (!archs->n)
-        return err_set(err, ERR_NO_WORKER, "no worker of the farm has a GPU");
-    qsort(archs->at, archs->n, sizeof *archs->at, by_version);
-    return true;
+    json_array_foreach (json_object_get(status, "workers"), i, worker)
+        json_array_foreach (json_object_get(worker, "gpus"), j, gpu) {
+            const char *name = json_string_value(gpu) ?: "";
+            if (text_starts(name, "sm_") && !strs_has(gpus, name))
+                strs_add(arena, gpus, command_printable(arena, name));
+        }
+    if (gpus->n)
+        qsort(gpus->at, gpus->n, sizeof *gpus->at, by_version);
+    return status;
 }
 
 bool command_archs(struct invocation *invocation)
@@ -160,11 +155,12 @@ bool command_archs(struct invocation *invocation)
                                        (const struct option_spec[]){ JSON_OPTION(&as_json), { 0 } },
                                        OPERANDS_NONE };
     struct join join;
-    struct strs archs = { 0 };
+    struct strs gpus = { 0 }, archs;
     SCOPED(farm_release)
     struct farm *farm =
         command_begin(invocation, &spec, NULL) ? command_open_farm(invocation, &join) : NULL;
-    if (!farm || !command_list_archs(farm, invocation->arena, &archs, &invocation->err))
+    if (!farm || !command_list_gpus(farm, invocation->arena, &gpus, &invocation->err) ||
+        !args_archs_of(&gpus, invocation->arena, &archs, &invocation->err))
         return false;
     JSON(list, json_texts(&archs));
     if (as_json)

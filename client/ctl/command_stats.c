@@ -79,8 +79,11 @@ bool command_stats(struct invocation *invocation)
     if (!command_begin(invocation, &spec, NULL))
         return false;
     _Atomic uint64_t *counters = stats_open(&invocation->settings);
-    for (size_t i = 0; i < COUNTERS; i++)
-        counts[i] = zero ? (counters[i] = 0) : counters[i];
+    for (size_t i = 0; i < COUNTERS; i++) {
+        if (zero)
+            counters[i] = 0;
+        counts[i] = counters[i];
+    }
     const struct store_root *cache =
         settings_open_cache(&invocation->settings, invocation->arena, &invocation->err);
     uint64_t size = cache ? store_root_size(cache) : 0,

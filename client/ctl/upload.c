@@ -85,8 +85,10 @@ static bool post(const struct transfer *transfer, const char *path, const struct
                  struct buf *reply, struct err *err)
 {
     const struct uploader *uploader = transfer->uploader;
-    struct exchange exchange = { path, buf_span(request), uploader->cancel_socket,
-                                 uploader->traffic, .reply = reply };
+    struct exchange exchange = {
+        path,           buf_span(request),    uploader->cancel_socket, uploader->traffic,
+        .reply = reply, .compress_hard = true
+    };
     return farm_exchange(uploader->farm, &exchange, err);
 }
 

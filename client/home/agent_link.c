@@ -84,13 +84,25 @@ int agent_send(const struct agent_link *link, enum agent_request kind, struct sp
     return -1;
 }
 
+static bool print_if_output(struct span frame)
+{
+    struct wire in = { frame, false };
+    if (get_number(&in) != ERR_CODES)
+        return false;
+    fd_write(STDOUT_FILENO, get_bytes(&in));
+    fd_write(STDERR_FILENO, get_bytes(&in));
+    return true;
+}
+
 bool agent_receive(struct agent_link *link, int socket, struct arena *arena, struct wire *reply,
                    struct err *err)
 {
     BUF(frame);
     link->is_news = true;
-    if (!frame_receive(socket, &frame))
-        return err_set(err, ERR_CANCELLED, "the agent stopped before it answered");
+    do {
+        if (!frame_receive(socket, &frame))
+            return err_set(err, ERR_CANCELLED, "the agent stopped before it answered");
+    } while (print_if_output(buf_span(&frame)));
     *reply = (struct wire){ span_copy(arena, buf_span(&frame)), false };
     get_err(reply, err);
     link->is_news = get_number(reply);

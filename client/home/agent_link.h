@@ -7,13 +7,14 @@
 
 /* A request is its kind, whether to try a farm that is known to be down, and these fields.
  * A reply is an error, whether the user has yet to hear of it, and the fields after the arrow.
+ * Before it may come frames that start with ERR_CODES and hold a program's two streams.
  * Blobs from the farm are put in the user's cache. */
 enum agent_request {
     AGENT_FIND_RECORDS, /* key, known records -> may publish, records */
     AGENT_FETCH,        /* blobs -> */
     AGENT_RUN_JOB, /* job, blobs to send first, then each other file's digest and path -> outcome */
     AGENT_ADD_RECORD, /* key, record, blobs to send first -> */
-    AGENT_LIST_GPUS,  /* -> architectures */
+    AGENT_LIST_GPUS,  /* -> each kind of GPU, the newest last */
     AGENT_REQUESTS
 };
 #define AGENT_DIR_PREFIX "agent-"

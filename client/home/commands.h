@@ -12,4 +12,6 @@
     X(shim, "make a stand-in toolkit folder whose nvcc is rnvcc")                                  \
     X(archs, "print the farm's GPUs for CMAKE_CUDA_ARCHITECTURES")                                 \
     X(report, "show what each kernel costs: registers, memory, spills, occupancy")                 \
+    X(smoke, "run a file's kernel tests on a GPU of the pool")                                     \
+    X(run, "run a whole program on a GPU of the pool")                                             \
     X(help, "list these commands")

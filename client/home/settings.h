@@ -39,6 +39,7 @@ bool setting_is_on(const struct settings *settings, enum setting setting);
 
 const char *settings_file(const struct settings *settings, struct arena *arena);
 const char *settings_login_file(const struct settings *settings, struct arena *arena);
+#define NO_FARM "there is no farm: start one here with 'rnvcc up', or join one with 'rnvcc login'"
 /* The join string from RNVCC_JOIN or from the last login; NULL if there is none. */
 const char *settings_join_text(const struct settings *settings, struct arena *arena);
 struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena,

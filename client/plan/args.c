@@ -146,8 +146,10 @@ static void read_option(struct reader *reader, enum meaning meaning, struct strs
     if (is_native && reader->native_archs)
         words = gencodes(arena, reader->native_archs);
     args->plan_has_all |= depth && (meaning == THREADS || (is_native && reader->native_archs));
-    if (meaning == THREADS && value && *value && !value[strspn(value, "0123456789")])
+    if (meaning == THREADS && value && *value && !value[strspn(value, "0123456789")]) {
+        args->threaded = !text_is(value, "1");
         return;
+    }
     if (!depth)
         strs_add_all(arena, &reader->direct, words.at);
     if (meaning == OPTIONS_FILE && value)
@@ -215,6 +217,19 @@ void args_read(struct args *args, struct arena *arena, const char *const *argv,
     sort_inputs(&reader);
     args->all = reader.spelled_out;
     args->for_plan = args->plan_has_all ? reader.spelled_out : reader.direct;
+}
+
+bool args_archs_of(const struct strs *gpus, struct arena *arena, struct strs *archs,
+                   struct err *err)
+{
+    *archs = (struct strs){ 0 };
+    EACH (gpu, gpus) {
+        const char *digits = *gpu + strspn(*gpu, "sm_"),
+                   *arch = arena_copy(arena, digits, strspn(digits, "0123456789"));
+        if (!strs_has(archs, arch))
+            strs_add(arena, archs, arch);
+    }
+    return archs->n || err_set(err, ERR_NO_WORKER, "no worker of the farm has a GPU");
 }
 
 bool args_is_definition(const char *previous, const char *word)

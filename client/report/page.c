@@ -1,7 +1,7 @@
 #include "report/page.h"
 #include "base/embed.h"
 #include "base/file.h"
-#include "report/name.h"
+#include "gpu/name.h"
 
 #define PLACE "@REPORT@"
 enum { LABEL_WIDTH = 64 };

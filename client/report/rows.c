@@ -1,5 +1,5 @@
 #include "report/rows.h"
-#include "report/name.h"
+#include "gpu/name.h"
 #include "report/occupancy.h"
 #include <stdlib.h>
 

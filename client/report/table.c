@@ -1,7 +1,7 @@
 #include "report/table.h"
 #include "base/map.h"
 #include "ctl/command.h"
-#include "report/name.h"
+#include "gpu/name.h"
 #include "report/rows.h"
 #include <sys/ioctl.h>
 #include <unistd.h>

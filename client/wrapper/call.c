@@ -6,6 +6,41 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+bool call_open_cache(struct call *call, struct err *err)
+{
+    call->cache =
+        (struct store){ settings_open_cache(&call->settings, call->arena, err), CACHE_OWNER };
+    if (!call->cache.root)
+        return false;
+    call->terminal = isatty(STDERR_FILENO);
+    return site_init(&call->site, call->arena, call->settings.cache_dir,
+                     setting_text(&call->settings, SET_BASE_DIR)) ||
+           err_errno(err, "cannot find the current folder");
+}
+
+void call_find_farm(struct call *call)
+{
+    const char *join = call->farm.dir ? NULL : settings_join_text(&call->settings, call->arena);
+    if (join)
+        call->farm =
+            (struct agent_link){ agent_dir(&call->settings, call->arena, join),
+                                 text_is(call->settings.values[SET_FALLBACK], "never"), false };
+}
+
+bool call_list_gpus(struct call *call, struct strs *gpus, struct err *err)
+{
+    struct wire reply;
+    call_find_farm(call);
+    if (!call->farm.dir)
+        return err_set(err, ERR_NOT_FOUND, NO_FARM);
+    /* No local work can stand in for the answer, so it is worth a wait. */
+    struct agent_link link = { call->farm.dir, .insist = true };
+    if (!agent_ask(&link, AGENT_LIST_GPUS, span_of(""), call->arena, &reply, err))
+        return false;
+    *gpus = get_texts(&reply, call->arena);
+    return true;
+}
+
 bool call_note_reason(struct call *call, enum reason reason, const char *detail)
 {
     if (!call->entry.reason) {

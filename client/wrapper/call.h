@@ -75,6 +75,12 @@ struct call {
     uint64_t cost_ms; /* of all the stages, whoever ran them */
 };
 
+/* These three need only the arena and the settings. */
+bool call_open_cache(struct call *call, struct err *err);
+void call_find_farm(struct call *call);
+/* Each kind of GPU that the farm has, as "sm_NN MODEL", the newest last. */
+bool call_list_gpus(struct call *call, struct strs *gpus, struct err *err);
+
 /* Keeps the first reason, and returns false. */
 bool call_note_reason(struct call *call, enum reason reason, const char *detail);
 /* Makes a file known as a blob without copying it. */

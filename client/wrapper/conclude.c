@@ -228,6 +228,7 @@ bool conclude(struct call *call, const struct execution *execution, int *status,
             return false;
     if (conclusion.status && call->args.verbose)
         say(call, arena_printf(call->arena, "# --error 0x%x --\n", (unsigned)conclusion.status));
-    *status = conclusion.status;
+    /* With threads, nvcc has one status for every failure. */
+    *status = conclusion.status && call->args.threaded ? 255 : conclusion.status;
     return true;
 }

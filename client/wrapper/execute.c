@@ -17,7 +17,7 @@ static void encode_job(const struct call *call, const struct lowering *lowering,
         }
 }
 
-static bool run_remote(struct call *call, struct execution *execution, struct err *err)
+bool execute_on_farm(struct call *call, struct execution *execution, struct err *err)
 {
     BUF(job);
     BUF(fields);
@@ -53,7 +53,7 @@ static enum reason reason_for(enum err_code code)
 static bool run_graph(struct call *call, struct execution *execution, struct err *err)
 {
     if (execution->on_farm && execution->lowering.graph.nodes.n) {
-        if (run_remote(call, execution, err))
+        if (execute_on_farm(call, execution, err))
             return true;
         call_note_reason(call, reason_for(err->code), err->text);
         if (call->farm.insist)

@@ -11,3 +11,5 @@ struct execution {
 
 /* On failure `on_farm` tells whether that was the farm's doing. */
 bool execute(struct call *call, struct execution *execution, struct err *err);
+/* Only sends a finished `lowering` to the farm, and reads its outcome. */
+bool execute_on_farm(struct call *call, struct execution *execution, struct err *err);

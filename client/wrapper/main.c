@@ -39,24 +39,11 @@ static int blame_machine(struct call *call, const struct err *err)
 /* Lets -arch=native mean the farm's GPUs. */
 static bool resolve_native(struct call *call, struct err *err)
 {
-    struct wire reply;
-    if (!call->farm.dir)
-        return err_set(err, ERR_NOT_FOUND,
-                       "the setting native is 'farm', but there is no farm: run 'rnvcc login'");
-    if (!agent_ask(&call->farm, AGENT_LIST_GPUS, span_of(""), call->arena, &reply, err))
+    struct strs gpus, archs;
+    if (!call_list_gpus(call, &gpus, err) || !args_archs_of(&gpus, call->arena, &archs, err))
         return err_wrap(err, "cannot resolve -arch=native");
-    struct strs archs = get_texts(&reply, call->arena);
     args_read(&call->args, call->arena, call->args.given.at, &archs);
     return true;
-}
-
-static void find_farm(struct call *call)
-{
-    const char *join = call->farm.dir ? NULL : settings_join_text(&call->settings, call->arena);
-    if (join)
-        call->farm =
-            (struct agent_link){ agent_dir(&call->settings, call->arena, join),
-                                 text_is(call->settings.values[SET_FALLBACK], "never"), false };
 }
 
 /* Its path goes into shell text and LD_PRELOAD, which have no way to quote everything. */
@@ -77,7 +64,7 @@ static int compile(struct call *call, const struct identity *identity)
     struct execution execution = { 0 };
     struct err err;
     int status;
-    find_farm(call);
+    call_find_farm(call);
     FD(answer, record_ask_farm(call, identity));
     if (!prepare_plan(call))
         return PASS_THROUGH;
@@ -94,32 +81,18 @@ static int compile(struct call *call, const struct identity *identity)
     return status;
 }
 
-static bool open_cache(struct call *call, struct err *err)
-{
-    call->cache =
-        (struct store){ settings_open_cache(&call->settings, call->arena, err), CACHE_OWNER };
-    if (!call->cache.root)
-        return false;
-    call->terminal = isatty(STDERR_FILENO);
-    return site_init(&call->site, call->arena, call->settings.cache_dir,
-                     setting_text(&call->settings, SET_BASE_DIR)) ||
-           err_errno(err, "cannot find the current folder");
-}
-
 static int answer(struct call *call)
 {
     struct identity identity;
     struct err err;
-    if (call->args.native && text_is(call->settings.values[SET_NATIVE], "farm")) {
-        find_farm(call);
-        if (!resolve_native(call, &err))
-            return give_up(call, &err);
-    }
+    if (call->args.native && text_is(call->settings.values[SET_NATIVE], "farm") &&
+        !resolve_native(call, &err))
+        return give_up(call, &err);
     if (call->args.pass_through) {
         call_note_reason(call, call->args.pass_through, call->args.detail);
         return PASS_THROUGH;
     }
-    if (!open_cache(call, &err))
+    if (!call_open_cache(call, &err))
         return blame_machine(call, &err);
     if (!identity_init(&identity, call)) {
         call_note_reason(call, REASON_SPECIAL_FILE, call->entry.files);

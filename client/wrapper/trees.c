@@ -70,16 +70,27 @@ static bool is_file(struct tree_builder *builder, const char *path, struct stat 
            stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
 
-void tree_add_contents(struct tree_builder *builder, const char *path)
+static bool add_file(struct tree_builder *builder, const char *path, enum entry_kind kind)
 {
     struct call *call = builder->call;
-    struct tree_entry entry = { .kind = ENTRY_FILE };
+    struct tree_entry entry = { .kind = kind };
     struct stat status;
     path = own_path(builder, path);
     if (!is_file(builder, path, &status) || !site_digest(&call->site, path, &status, &entry.id))
-        return;
+        return false;
     facts_learn_contents(&call->facts, FACT_FILE, path, 0, call->since_ns);
     add_at(builder, path, entry);
+    return true;
+}
+
+void tree_add_contents(struct tree_builder *builder, const char *path)
+{
+    add_file(builder, path, ENTRY_FILE);
+}
+
+void tree_add_code(struct tree_builder *builder, const char *path)
+{
+    add_file(builder, path, ENTRY_CODE);
 }
 
 void tree_add_placeholder(struct tree_builder *builder, const char *path)
@@ -118,6 +129,12 @@ static void add_to_list(struct tree_builder *builder, struct strs *env, const ch
     struct strs dirs = strs_split(arena, env_get(env, name) ?: "", ':');
     if (!strs_has(&dirs, dir))
         env_prepend(arena, env, name, dir);
+}
+
+void tree_add_library(struct tree_builder *builder, const char *path, struct strs *env)
+{
+    if (add_file(builder, path, ENTRY_CODE))
+        add_to_list(builder, env, "LD_LIBRARY_PATH", path);
 }
 
 static void add_fact(struct tree_builder *builder, const struct toolset *toolset,

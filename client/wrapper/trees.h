@@ -11,6 +11,9 @@ struct tree_builder {
 /* Each adds the file with the links that lead to it, and notes the facts that it rests on.
  * A file that is not there is left out. `path` may have the base directory's shared name. */
 void tree_add_contents(struct tree_builder *builder, const char *path);
+void tree_add_code(struct tree_builder *builder, const char *path);
+/* Also puts its directory in the library path of `env`. */
+void tree_add_library(struct tree_builder *builder, const char *path, struct strs *env);
 /* Under a base directory the time is 0. */
 void tree_add_placeholder(struct tree_builder *builder, const char *path);
 void tree_add_dir(struct tree_builder *builder, const char *path);

@@ -30,7 +30,7 @@ void *must_have(void *memory);
 /* A list starts zeroed. Adding may move the items; a zeroed item always follows the last. */
 #define LIST_OF(type)                                                                              \
     {                                                                                              \
-        type *at; /* NOLINT(bugprone-macro-parentheses) */                                         \
+        type *at;                                                                                  \
         size_t n, room;                                                                            \
     }
 void *list_grow(struct arena *arena, void *items, size_t n, size_t *room, size_t item_size);

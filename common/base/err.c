@@ -14,8 +14,7 @@ static void compose(struct err *err, const char *cause, const char *format, va_l
     char text[sizeof err->text];
     vsnprintf(text, sizeof text, format, args);
     size_t n = strlen(text);
-    if (cause)
-        snprintf(text + n, sizeof text - n, ": %s", cause);
+    snprintf(text + n, sizeof text - n, "%s%s", *cause ? ": " : "", cause);
     memcpy(err->text, text, sizeof text);
 }
 
@@ -23,7 +22,7 @@ bool err_set(struct err *err, enum err_code code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    compose(err, NULL, format, args);
+    compose(err, "", format, args);
     va_end(args);
     err->code = code;
     return false;

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include <sys/stat.h>
 
-#define FD(name, value) SCOPED(fd_close) int name = (value)
+#define FD(name, value) SCOPED(fd_close) __attribute__((unused)) int name = (value)
 void fd_close(int *fd);
 bool fd_write(int fd, struct span bytes);
 /* Appends all that is left. */

@@ -31,7 +31,7 @@ void event_encode(const struct event *event, struct buf *out)
     put_number(out, event->kind);
     if (event->kind == EVENT_EARLY)
         put_digest(out, &event->early);
-    else if (event->kind == EVENT_RESULT)
+    else if (event->kind != EVENT_FAULT)
         result_encode(&event->result, out);
     else
         put_err(out, &event->fault);
@@ -42,7 +42,7 @@ void event_decode(struct wire *in, struct arena *arena, struct event *event)
     event->kind = get_below(in, EVENT_FAULT + 1);
     if (event->kind == EVENT_EARLY)
         event->early = get_digest(in);
-    else if (event->kind == EVENT_RESULT)
+    else if (event->kind != EVENT_FAULT)
         result_decode(in, arena, &event->result);
     else
         get_err(in, &event->fault);
@@ -203,7 +203,7 @@ void runner_report(struct runner *runner, const struct event *event)
         own->early = event->early;
     } else if (event->kind == EVENT_RESULT) {
         finish(runner, event->node, event->shared ? NODE_REUSED : NODE_RAN, event->result);
-    } else {
+    } else if (event->kind == EVENT_FAULT) {
         own->state = LOST;
         own->fault = (void *)arena_copy(runner->arena, &event->fault, sizeof event->fault);
     }

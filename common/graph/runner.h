@@ -9,7 +9,8 @@ typedef bool runner_start(void *context, size_t node, const struct stage *stage,
                           struct err *err);
 
 struct event {
-    enum { EVENT_EARLY, EVENT_RESULT, EVENT_FAULT } kind;
+    /* EVENT_OUTPUT has, in `result`, what a program has printed since the last one. */
+    enum { EVENT_EARLY, EVENT_OUTPUT, EVENT_RESULT, EVENT_FAULT } kind;
     size_t node;
     struct digest early;
     struct result result; /* must live as long as the runner's arena */

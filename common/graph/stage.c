@@ -6,9 +6,15 @@ enum { MOST_FILES = 512 };
 
 const char *tool_name(enum tool tool)
 {
-    static const char *const names[TOOLS] = { "preprocess", "cudafe++", "cicc",    "ptxas",
-                                              "fatbinary",  "host",     "assemble" };
+    static const char *const names[TOOLS] = { "preprocess", "cudafe++",  "cicc",
+                                              "ptxas",      "fatbinary", "host",
+                                              "assemble",   "smoke",     "run" };
     return names[tool];
+}
+
+bool stage_uses_gpu(const struct stage *stage)
+{
+    return stage->tool == TOOL_SMOKE || stage->tool == TOOL_RUN;
 }
 
 static void put_files(struct buf *out, const struct stage_files *files, bool with_ids)
@@ -47,6 +53,9 @@ void stage_encode(const struct stage *stage, struct buf *out)
     put_files(out, &stage->outputs, false);
     put_number(out, stage->terminal);
     put_texts(out, &stage->display_env);
+    put_text(out, stage->gpu.name);
+    put_text(out, stage->gpu.sanitizer);
+    put_number(out, stage->gpu.seconds);
 }
 
 void stage_decode(struct wire *in, struct arena *arena, struct stage *stage)
@@ -62,6 +71,10 @@ void stage_decode(struct wire *in, struct arena *arena, struct stage *stage)
     get_files(in, arena, &stage->outputs, false);
     stage->terminal = get_below(in, 2);
     stage->display_env = get_texts(in, arena);
+    stage->gpu.name = get_text(in);
+    stage->gpu.sanitizer = get_text(in);
+    stage->gpu.seconds = get_number(in);
+    in->bad |= stage_uses_gpu(stage) != (*stage->gpu.name != '\0');
     in->bad |= !stage->argv.n || stage->dir[0] != '/';
 }
 
@@ -145,7 +158,7 @@ void result_decode(struct wire *in, struct arena *arena, struct result *result)
 
 void result_save(const struct store *store, const struct stage *stage, const struct result *result)
 {
-    if (!result_ok(result))
+    if (!result_ok(result) || stage_uses_gpu(stage))
         return;
     BUF(bytes);
     struct digest key = result->out.n || result->errors.n ? stage_key(stage) : silent_key(stage);

@@ -14,6 +14,8 @@ enum tool {
     TOOL_FATBINARY,
     TOOL_HOST,
     TOOL_ASSEMBLE,
+    TOOL_SMOKE, /* a module and its tests, for the worker's own runner */
+    TOOL_RUN,   /* a program of the user's */
     TOOLS
 };
 const char *tool_name(enum tool tool);
@@ -52,7 +54,16 @@ struct stage {
     /* With TREE_QUOTED, these only shape the messages: a silent result holds for any of them. */
     bool terminal;
     struct strs display_env;
+    struct {
+        const char *name; /* as a worker offers it */
+        const char *sanitizer;
+        uint64_t seconds;
+    } gpu;
 };
+/* Such a stage is never cached, shared or tried again. */
+bool stage_uses_gpu(const struct stage *stage);
+/* The exit status of a run in which the sanitizer found errors. */
+enum { SANITIZER_FOUND = 86 };
 
 void stage_encode(const struct stage *stage, struct buf *out);
 void stage_decode(struct wire *in, struct arena *arena, struct stage *stage);

@@ -40,7 +40,9 @@ static const char *enter_name(struct workspace *space, const char *dir, const ch
 /* Makes the directory as `mkdir -p` would under chroot, and gives its path without links. */
 static const char *enter_dir(struct workspace *space, const char *path, int *links)
 {
-    const char *dir = text_is(path, "/") ? path : map_get(&space->dirs, span_of(path));
+    if (text_is(path, "/"))
+        return path;
+    const char *dir = map_get(&space->dirs, span_of(path));
     if (dir || *path != '/')
         return dir;
     const char *parent = enter_dir(space, path_dir(space->arena, path), links);
@@ -84,6 +86,14 @@ bool workspace_add(struct workspace *space, const char *path, struct span bytes,
         return false;
     FD(fd, create(outside(space, path)));
     return (fd >= 0 && fd_write(fd, bytes)) || err_errno(err, "cannot lay out '%s'", path);
+}
+
+bool workspace_reserve(struct workspace *space, const char *path, bool is_dir, struct err *err)
+{
+    const char *real = is_dir ? make_dir(space, path, err) : make_parent(space, path, err);
+    if (real && !text_is(real, path))
+        return err_set(err, ERR_INVALID, "a stage may not replace %s", path);
+    return real && (is_dir || workspace_add(space, path, span_of(""), err));
 }
 
 static bool is_writable(const struct workspace *space, const char *path)
@@ -212,15 +222,13 @@ static const struct stage_file *early_output(const struct workspace *space)
 
 static bool prepare_env(struct workspace *space, struct err *err)
 {
-    const char *temporary = make_dir(space, WORKSPACE_TEMPORARY, err);
-    if (!temporary)
+    const char *temporary = WORKSPACE_TEMPORARY;
+    if (!workspace_reserve(space, temporary, true, err))
         return false;
     space->env = env_copy(space->arena, &space->stage->env);
     strs_add_all(space->arena, &space->env, space->stage->display_env.at);
     env_set(space->arena, &space->env, "TMPDIR",
             space->own_files ? outside(space, temporary) : temporary);
-    if (!text_is(temporary, WORKSPACE_TEMPORARY))
-        return err_set(err, ERR_INVALID, "a stage may not replace " WORKSPACE_TEMPORARY);
     /* The loader splits its list at these characters; the shortcut is not worth an error. */
     if (!early_output(space) || (space->own_files && strpbrk(space->root, " :")))
         return true;
@@ -344,16 +352,18 @@ bool workspace_collect(struct workspace *space, const struct capture *capture,
 {
     size_t n = space->stage->outputs.n, expected = space->files_before;
     struct map seen = { 0 };
-    if (!check_machine(space, capture, err))
+    /* How a program of the user's ends, and what it leaves, is its own affair. */
+    bool is_tool = !stage_uses_gpu(space->stage);
+    if (is_tool && !check_machine(space, capture, err))
         return false;
-    result->status = capture->status;
+    result->status = capture->status < 0 ? 128 - capture->status : capture->status;
     result->out = span_copy(space->arena, buf_span(&capture->out));
     result->errors = span_copy(space->arena, buf_span(&capture->errors));
     result->outputs = (struct digests){ NEW(space->arena, struct digest, n), n, n };
     result->needs_client =
-        mentions(capture, STRS("No such file or directory", "Read-only file system",
-                               "ile not found", "ould not find", "ould not open", "annot open",
-                               "could not be opened", "can't open"));
+        is_tool && mentions(capture, STRS("No such file or directory", "Read-only file system",
+                                          "ile not found", "ould not find", "ould not open",
+                                          "annot open", "could not be opened", "can't open"));
     EACH (output, &space->stage->outputs) {
         FD(fd, open_output(space, output));
         if (fd < 0)
@@ -362,7 +372,7 @@ bool workspace_collect(struct workspace *space, const struct capture *capture,
         if (output->filter != FILTER_DISCARD && !keep_output(space, output, fd, result, err))
             return false;
     }
-    result->needs_client |= !capture->status && tally_writable(space).files > expected;
+    result->needs_client |= is_tool && !capture->status && tally_writable(space).files > expected;
     return true;
 }
 

@@ -28,6 +28,8 @@ struct workspace {
 bool workspace_build(struct workspace *space, struct err *err);
 /* Adds a file of the caller's own. */
 bool workspace_add(struct workspace *space, const char *path, struct span bytes, struct err *err);
+/* Makes an empty file or directory to mount something on. Fails if a link is in its path. */
+bool workspace_reserve(struct workspace *space, const char *path, bool is_dir, struct err *err);
 /* True once, when the FILTER_EARLY output looks complete. It is then in the store. */
 bool workspace_take_early(struct workspace *space, struct digest *id);
 /* Disk space in use where the tool can write. */

@@ -202,7 +202,7 @@ static bool request(struct farm *farm, struct transfer *transfer)
         headers = curl_slist_append(
             headers, arena_printf(&arena, "Authorization: Bearer %s", farm->join.secret));
     if (transfer->is_binary) {
-        message_compress(exchange->request, &compressed);
+        message_compress(exchange->request, exchange->compress_hard, &compressed);
         headers = curl_slist_append(headers, "Content-Type: application/zstd");
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, compressed.at);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)compressed.n);

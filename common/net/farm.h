@@ -26,6 +26,7 @@ struct exchange {
     bool (*on_message)(void *context, struct span message, struct err *err);
     void *context;
     struct buf *reply;
+    bool compress_hard;
 };
 bool farm_exchange(struct farm *farm, const struct exchange *exchange, struct err *err);
 /* The caller owns the reply. NULL on failure. */

@@ -1,13 +1,13 @@
 #include "net/protocol.h"
 #include <zstd.h>
 
-enum { LARGE_MESSAGE = 8 << 20 };
+enum { FAST_LEVEL = 1, HARD_LEVEL = 8, LARGE_MESSAGE = 32 << 20 };
 
-void message_compress(struct span message, struct buf *out)
+void message_compress(struct span message, bool hard, struct buf *out)
 {
     size_t room = ZSTD_compressBound(message.n);
     size_t size = ZSTD_compress(buf_reserve(out, room), room, message.at, message.n,
-                                message.n > LARGE_MESSAGE ? 1 : 3);
+                                hard && message.n < LARGE_MESSAGE ? HARD_LEVEL : FAST_LEVEL);
     if (ZSTD_isError(size))
         must_have(NULL);
     buf_commit(out, size);

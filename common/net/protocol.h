@@ -6,7 +6,7 @@
 #define PROTOCOL_VERSION "1"
 
 enum {
-    MOST_BODY_BYTES = 256 << 20,
+    MOST_BODY_BYTES = 1 << 30,
     MOST_MESSAGE_BYTES = 1 << 30, /* after decompression; also the largest blob */
     MOST_GRAPH_BYTES = 16 << 20,
     MOST_SLOTS = 4096,
@@ -16,11 +16,12 @@ enum {
     SILENCE_MS = 10000,
 };
 
-/* The first number of a job's reply. */
-enum job_reply { JOB_DONE, JOB_NEEDS_BLOBS, JOB_FAILED, JOB_REPLIES };
+/* The first number of each message in a job's reply. Any but JOB_OUTPUT is the last. */
+enum job_reply { JOB_OUTPUT, JOB_DONE, JOB_NEEDS_BLOBS, JOB_FAILED, JOB_REPLIES };
 
 /* Every binary message travels under zstd. */
-void message_compress(struct span message, struct buf *out);
+/* `hard` is for a link that may be slow: a quarter fewer bytes, at an eighth of the speed. */
+void message_compress(struct span message, bool hard, struct buf *out);
 bool message_expand(struct span compressed, struct buf *out, struct err *err);
 
 /* What a worker tells the server about itself with each poll. */
@@ -29,7 +30,7 @@ struct worker_offer {
     const char *name, *processor;
     uint64_t slots, memory;
     bool own_tools_only;
-    struct digests tools;   /* programs and libraries that it need not be sent */
+    struct digests tools;   /* files that it need not be sent */
     struct strs toolchains; /* for people */
     struct strs gpus;       /* each "sm_NN MODEL" */
 };

@@ -11,6 +11,7 @@
 #include <link.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +36,7 @@ static void note_version(enum sighting_kind kind, const char *subject, uint64_t 
     if (!shared_log || !subject)
         return;
     size_t length = strlen(subject) + 1, size = (sizeof(struct sighting) + length + 7) & ~7UL;
-    uint64_t end = shared_log->used += size;
+    uint64_t end = atomic_fetch_add(&shared_log->used, size) + size;
     if (end > SIGHTING_LOG_SIZE - sizeof *shared_log)
         return;
     struct sighting *sighting = (void *)(shared_log->sightings + end - size);
@@ -171,8 +172,6 @@ static int open_at(int dir, const char *path, int flags, va_list rest)
     return fd;
 }
 
-/* The headers name these parameters with reserved words, and so are some of the functions named. */
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
 #define HOOK_OPEN(name, dir, ...)                                                                  \
     int name(__VA_ARGS__, int flags, ...)                                                          \
     {                                                                                              \
@@ -296,4 +295,3 @@ struct tm *localtime_r(const time_t *time, struct tm *parts)
     note(SAW_CLOCK, "");
     return NEXT(localtime_r)(time, parts);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)

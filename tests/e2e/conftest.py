@@ -2,7 +2,7 @@ import itertools
 from pathlib import Path
 
 import pytest
-from harness import BIN, LONG, Client, Farm, nvcc_version, run
+from harness import BIN, HAS_GPU, LONG, Client, Farm, nvcc_version, run
 
 teams = itertools.count()
 
@@ -59,6 +59,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("long") and not LONG:
             item.add_marker(pytest.mark.skip(reason="set RNVCC_TEST_LONG=1 to run it"))
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="there is no GPU"))
 
 
 @pytest.fixture(scope="session")
@@ -75,3 +77,12 @@ def fake_nvcc(tmp_path_factory):
     profile.unlink()
     profile.write_text(text + "\nPATH += $(_HERE_):\n")
     return toolkit / "bin/nvcc"
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    """A folder with fake_driver.c as libcuda.so.1."""
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).with_name("fake_driver.c")
+    run(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"])
+    return folder

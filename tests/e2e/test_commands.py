@@ -70,23 +70,11 @@ def test_shim_leaves_other_folders_alone(client):
     assert "holds other files" in client.rnvcc("shim", "mine", check=False).stderr
 
 
-FAKE_DRIVER = """
-#include <string.h>
-int cuInit(unsigned flags) { return 0; }
-int cuDeviceGetName(char *name, int size, int gpu) { strcpy(name, "Test GPU"); return gpu > 1; }
-int cuDeviceGetAttribute(int *value, int which, int gpu)
-{ *value = which == 75 ? 9 - gpu : 6 * gpu; return 0; }
-"""
-
-
-def test_native_can_mean_the_gpus_of_the_farm(new_client, own_farm):
+def test_native_can_mean_the_gpus_of_the_farm(new_client, own_farm, fake_driver):
     client = new_client(own_farm.token("client"), RNVCC_NATIVE="farm")
     client.write("unit.cu", SMALL)
     assert "no worker of the farm has a GPU" in client.rnvcc("archs", check=False).stderr
-    client.run(
-        "gcc", "-shared", "-fPIC", client.write("driver.c", FAKE_DRIVER), "-o", "libcuda.so.1"
-    )
-    own_farm.add_worker(env=clean_env(LD_LIBRARY_PATH=client.dir))
+    own_farm.add_worker(env=clean_env(LD_LIBRARY_PATH=fake_driver))
     assert client.rnvcc("archs").stdout == "86-real;90-real\n"
     client.rnvcc("-fatbin", "-arch=native", "unit.cu", "-o", "native.fatbin")
     explicit = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (86, 90)]

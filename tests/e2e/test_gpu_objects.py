@@ -5,7 +5,7 @@ import shutil
 import pytest
 from harness import KERNELS, THREE_ARCHS
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no GPU")
+pytestmark = pytest.mark.gpu
 
 
 def test_a_thrust_program(client):

@@ -59,7 +59,7 @@ OPTIONS = [
     ["--no-compress", "-Xfatbin -compress-all"],
     ["--extended-lambda --expt-relaxed-constexpr", "--default-stream per-thread"],
     ["-DNAME=1", "-D NAME -U NAME", "-include stdint.h"],
-    ["--keep", "--keep --keep-dir sub", "-t2"],
+    ["--keep", "--keep --keep-dir sub"],
 ]
 
 

@@ -522,7 +522,7 @@ void ask(const char *name, void (*kernel)(float *, int), int dynamic)
 """
 
 
-@pytest.mark.skipif(shutil.which("nvidia-smi") is None, reason="needs a GPU")
+@pytest.mark.gpu
 def test_occupancy_equals_the_drivers(new_client):
     client = new_client()
     calls = "".join(f'ask("{name}", {name}, atoi(argv[1]));' for name in VARIED_NAMES)

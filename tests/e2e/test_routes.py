@@ -72,6 +72,12 @@ def test_threads_from_the_environment(client):
     client.same_as_nvcc("-c", "unit.cu", env={"NVCC_APPEND_FLAGS": "--threads 4 -MMD -MT x"})
 
 
+@pytest.mark.parametrize("threads", ["-t1", "-t2"])
+def test_threads_change_the_status_of_a_failure(client, threads):
+    client.write("unit.cu", '__global__ void bad() { asm("nonsense;"); }\nint x = y;\n')
+    client.same_as_nvcc("-c", "unit.cu", threads)
+
+
 def script(client, name, text):
     client.write(name, "#!/bin/sh\n" + text + "\n").chmod(0o755)
     return client.dir / name

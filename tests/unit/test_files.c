@@ -74,7 +74,7 @@ TEST(a_stage_cannot_lay_out_or_collect_files_through_its_links)
     BUF(encoded);
     BUF(kept);
     const char *victim = path_join(&arena, dir, "victim");
-    struct digest id;
+    struct digest id = { 0 };
     struct tree tree = { 0 };
     struct result result = { 0 };
     assert_true(file_replace(victim, span_of("mine"), 0600, &err) &&

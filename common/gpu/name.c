@@ -1,4 +1,4 @@
-#include "report/name.h"
+#include "gpu/name.h"
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>

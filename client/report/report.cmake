@@ -1,6 +1,0 @@
-pkg_check_modules(REPORT REQUIRED IMPORTED_TARGET libelf liblz4)
-find_library(IBERTY iberty REQUIRED)
-sources_in(sources client/report)
-target_sources(ctl PRIVATE ${sources})
-target_link_libraries(ctl PUBLIC PkgConfig::REPORT ${IBERTY})
-embed(client/report/page.c REPORT_PAGE_PATH ${CMAKE_CURRENT_LIST_DIR}/page.html)

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.18)
+project(sample LANGUAGES CUDA)
+enable_testing()
+
+add_library(squares SHARED squares.cu)
+add_executable(check check.cu)
+target_link_libraries(check squares)
+add_test(NAME right COMMAND check 10 285)
+add_test(NAME wrong COMMAND check 10 286)
+set_tests_properties(wrong PROPERTIES WILL_FAIL ON)
