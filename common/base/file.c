@@ -50,6 +50,15 @@ bool file_read(const char *path, struct buf *out, struct err *err)
     return (fd >= 0 && fd_read(fd, out)) || err_errno(err, "cannot read '%s'", path);
 }
 
+/* ext4 answers a rename over a file by writing the new one to disk at once, which costs a third
+ * of a cache hit. An exchange is just as atomic, and leaves that for later. */
+static bool move_into_place(const char *staged, const char *path)
+{
+    if (file_is_regular(path) && renameat2(AT_FDCWD, staged, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+        return unlink(staged) == 0;
+    return rename(staged, path) == 0;
+}
+
 static bool replace(const char *path, struct span bytes, mode_t mode, bool durable, struct err *err)
 {
     ARENA(arena);
@@ -59,7 +68,7 @@ static bool replace(const char *path, struct span bytes, mode_t mode, bool durab
     char *staged = arena_printf(&arena, "%s/.rnvcc-%llx", path_dir(&arena, path), tag);
     int fd = open(staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     bool written = fd >= 0 && fd_write(fd, bytes) && (!durable || fsync(fd) == 0);
-    if (fd >= 0 && close(fd) == 0 && written && rename(staged, path) == 0)
+    if (fd >= 0 && close(fd) == 0 && written && move_into_place(staged, path))
         return true;
     err_errno(err, "cannot write '%s'", path);
     unlink(staged);

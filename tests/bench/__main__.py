@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import KERNELS, NVCC, THREE_ARCHS, Farm, run
+from harness import HAS_GPU, KERNELS, NVCC, THREE_ARCHS, Farm, run
 
 from .contenders import CORES, Ccache, Contender, Rnvcc, Sccache, pinned
 from .project import write_project
@@ -22,6 +22,14 @@ from .slow_link import SlowLink
 
 ARCHS = {1: THREE_ARCHS[2:], 3: THREE_ARCHS}
 FILES = ["small", "blocks", "sort", "instances", "host_heavy"]
+LAUNCH = """int main() {
+    float *data, sum[1000];
+    cudaMalloc(&data, 3 * sizeof sum);
+    cudaMemset(data, 0, 3 * sizeof sum);
+    vector_add<<<4, 256>>>(data, data + 1000, data + 2000, 1000);
+    return cudaMemcpy(sum, data + 2000, sizeof sum, cudaMemcpyDeviceToHost) || sum[0];
+}
+"""
 
 
 def median(timings, field="wall"):
@@ -220,6 +228,23 @@ class Bench:
             "--version", *map(show, times), f"{(median(times[1]) - median(times[0])) * 1000:.2f} ms"
         )
 
+    def smoke(self):
+        heading("One launch of a compiled kernel", "local program", "rnvcc smoke", "ratio")
+        if not HAS_GPU:
+            return row("no GPU", "", "")
+        source = KERNELS / "vector_add.cu"
+        Path("launch.cu").write_text(source.read_text() + LAUNCH)
+        self.plain.time("-O2", "-arch=native", "launch.cu", "-o", "launch")
+        self.rnvcc.time("smoke", source)
+        local, ours = [], []
+        for _ in range(10):
+            # Each finds the GPU idle, and the worker has made its next context.
+            time.sleep(0.8)
+            local.append(self.plain.time(command=["./launch"]))
+            ours.append(self.rnvcc.time("smoke", source))
+        self.expect("cached")
+        row(show(local), show(ours), f"{median(local) / median(ours):.1f}×")
+
     def project(self):
         heading(f"A cold build of {self.options.project_files} files", "build", "time")
         write_project("project", self.options.project_files)
@@ -264,7 +289,7 @@ class Bench:
 
 
 def main():
-    parts = ["cold", "hits", "thrust", "passthrough", "project", "memory"]
+    parts = ["cold", "hits", "thrust", "passthrough", "smoke", "project", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, metavar="PART", help=", ".join(parts))
     parser.add_argument("--repeat", type=int, default=3, help="runs of each slow measurement")
