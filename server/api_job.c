@@ -140,7 +140,7 @@ static void take_events(struct job *job, struct buf *frames)
         put_number(&message, JOB_OUTPUT);
         put_bytes(&message, event.result.out);
         put_bytes(&message, event.result.errors);
-        stream_send(frames, buf_span(&message));
+        stream_send(frames, buf_span(&message), false);
     }
 }
 
@@ -178,7 +178,7 @@ static bool next_frames(void *state, struct buf *frames)
     if (!(ok = ok && write_outcome(job, &reply, &err)))
         write_failure(job, &err, &reply);
     log_end(job, ok ? "done" : err.text);
-    stream_send(frames, buf_span(&reply));
+    stream_send(frames, buf_span(&reply), true);
     return false;
 }
 

@@ -25,10 +25,10 @@ struct exchange {
     bool stream_ended;
 };
 
-void stream_send(struct buf *frames, struct span message)
+void stream_send(struct buf *frames, struct span message, bool hard)
 {
     BUF(compressed);
-    message_compress(message, false, &compressed);
+    message_compress(message, hard, &compressed);
     put_frame(frames, buf_span(&compressed));
 }
 
@@ -108,7 +108,7 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct exch
         return send_response(connection, 200, binary,
                              MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,
                                                                read_stream, exchange, NULL));
-    stream_send(&exchange->frames, buf_span(&request->message));
+    stream_send(&exchange->frames, buf_span(&request->message), false);
     buf_release(&request->message);
     return send_response(connection, 200, binary,
                          MHD_create_response_from_buffer(exchange->frames.n, exchange->frames.at,

@@ -23,7 +23,8 @@ struct request {
         void *state;
     } stream;
 };
-void stream_send(struct buf *frames, struct span message);
+/* `hard` is as for message_compress. */
+void stream_send(struct buf *frames, struct span message, bool hard);
 /* Waits until `wake`, an eventfd, is written or the time is up. False if the peer has gone. */
 bool request_wait(const struct request *request, int wake, int timeout_ms);
 

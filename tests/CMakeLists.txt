@@ -11,3 +11,16 @@ endforeach()
 
 # The end-to-end tests build these themselves; here they get the project's warnings and linters.
 add_library(test_helpers OBJECT e2e/fake_ptxas.c e2e/fake_driver.c)
+
+# Without libFuzzer the targets are only compiled, so that they keep up with the code.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.c)
+foreach(source ${fuzzers})
+  cmake_path(GET source STEM name)
+  if(RNVCC_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz_${name} ctl)
+endforeach()

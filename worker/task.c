@@ -130,9 +130,11 @@ static void *run_task(void *context)
     struct workspace space = { &task->arena, &task->stage, &worker->store, .root = NULL };
     struct event fault = { .kind = EVENT_FAULT };
     struct err ignored;
+    int64_t began = clock_ms();
     bool ok = run_stage(task, &space, &fault.fault);
     LOG("stage", "job", task->job_id, "tool", tool_name(task->stage.tool), "end",
-        ok ? "done" : fault.fault.text);
+        ok ? "done" : fault.fault.text, "ms",
+        arena_printf(&task->arena, "%lld", (long long)(clock_ms() - began)));
     if (!ok) {
         err_wrap(&fault.fault, "on worker '%s'", worker->offer.name);
         /* Another try may do better, unless the stage itself is at fault or a file is gone. */

@@ -36,7 +36,7 @@ static bool change(struct invocation *invocation, const char *key, const char *v
         buf_printf(&text, "%s = %s\n", key, value);
     return dir_make(invocation->settings.config_dir, 0700, &invocation->err) &&
            file_save_secret(path_real(invocation->arena, path) ?: path, buf_span(&text),
-                        &invocation->err);
+                            &invocation->err);
 }
 
 bool command_config(struct invocation *invocation)

@@ -10,7 +10,10 @@
 bool nvcc_is_named_by(const char *argument)
 {
     const char *name = path_base(argument);
-    if (*argument == '-' || !(text_starts(name, "nvcc") || text_is(name, "rnvcc")))
+    /* On some file systems every file is executable, nvcc_test.cu too. */
+    const char *dot = strrchr(name, '.');
+    bool has_extension = dot && !text_is(dot, ".sh") && dot[strspn(dot, ".0123456789")];
+    if (*argument == '-' || has_extension || !(text_starts(name, "nvcc") || text_is(name, "rnvcc")))
         return false;
     return text_is(argument, "nvcc") || path_is_program(argument);
 }

@@ -219,6 +219,10 @@ static bool request(struct farm *farm, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_MS / 1000);
+    /* A proxy cannot reach this machine's own farm, and few users think to tell it so. */
+    if (text_matches(farm->join.url + strlen("https://"),
+                     STRS("127.0.0.1:*", "localhost:*", "[::1]:*")))
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
     set_trust(farm, transfer);
     transfer->err->code = ERR_NONE;
     bool ok = judge(farm, transfer, perform(connection, exchange->cancel_socket));

@@ -134,10 +134,12 @@ static bool is_in_overlay(const char *path)
     return strncmp(path, overlay, n) == 0 && (path[n] == '/' || !path[n]);
 }
 
-/* The overlay's file if it has one. A run from inside the overlay creates its files there too. */
-static const char *shown(const char *path, bool creates, char buffer[PATH_MAX])
+/* For a run from inside the overlay there is nothing else, as in a worker's sandbox: a file that
+ * its stage does not name must not reach the result. Any other run sees the overlay's files first.
+ */
+static const char *shown(const char *path, char buffer[PATH_MAX])
 {
-    char dir[PATH_MAX];
+    char dir[PATH_MAX] = "";
     if (!overlay || !*path || is_in_overlay(path) || strncmp(path, "/dev/", 5) == 0)
         return path;
     int saved = errno;
@@ -145,13 +147,12 @@ static const char *shown(const char *path, bool creates, char buffer[PATH_MAX])
     bool hidden =
         !(inside && *path != '/') &&
         snprintf(buffer, PATH_MAX, "%s%s/%s", overlay, *path == '/' ? "" : dir, path) < PATH_MAX &&
-        ((creates && inside) || exists(buffer));
+        (inside || exists(buffer));
     errno = saved;
     return hidden ? buffer : path;
 }
-#define SHOWN(path, creates) shown(path, creates, (char[PATH_MAX]){ 0 })
 /* Clearing the buffer would cost more than the call, so it exists only under an overlay. */
-#define PLACE(path, creates) (overlay ? SHOWN(path, creates) : (path))
+#define PLACE(path) (overlay ? shown(path, (char[PATH_MAX]){ 0 }) : (path))
 
 char *getcwd(char *buffer, size_t size)
 {
@@ -166,8 +167,7 @@ char *getcwd(char *buffer, size_t size)
 static int open_at(int dir, const char *path, int flags, va_list rest)
 {
     mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-    int fd = (int)syscall(SYS_openat, dir, dir == AT_FDCWD ? PLACE(path, flags & O_CREAT) : path,
-                          flags, mode);
+    int fd = (int)syscall(SYS_openat, dir, dir == AT_FDCWD ? PLACE(path) : path, flags, mode);
     note_open(dir, path, fd, (flags & O_ACCMODE) != O_RDONLY);
     return fd;
 }
@@ -191,7 +191,7 @@ HOOK_OPEN(openat64, dir, int dir, const char *path)
 #define HOOK_FOPEN(name)                                                                           \
     FILE *name(const char *path, const char *mode)                                                 \
     {                                                                                              \
-        FILE *file = NEXT(name)(PLACE(path, *mode != 'r'), mode);                                  \
+        FILE *file = NEXT(name)(PLACE(path), mode);                                                \
         note_open(AT_FDCWD, path, file ? fileno(file) : -1, strpbrk(mode, "wa+"));                 \
         return file;                                                                               \
     }
@@ -200,8 +200,8 @@ HOOK_FOPEN(fopen64)
 
 static int stat_at(int dir, const char *path, void *status, int flags)
 {
-    int failed = (int)syscall(SYS_newfstatat, dir, dir == AT_FDCWD ? PLACE(path, false) : path,
-                              status, flags);
+    int failed =
+        (int)syscall(SYS_newfstatat, dir, dir == AT_FDCWD ? PLACE(path) : path, status, flags);
     note_look(dir, path, !failed);
     return failed;
 }
@@ -233,7 +233,7 @@ int fstatat64(int dir, const char *path, struct stat64 *status, int flags)
 
 int faccessat(int dir, const char *path, int mode, int flags)
 {
-    int failed = NEXT(faccessat)(dir, dir == AT_FDCWD ? PLACE(path, false) : path, mode, flags);
+    int failed = NEXT(faccessat)(dir, dir == AT_FDCWD ? PLACE(path) : path, mode, flags);
     note_look(dir, path, !failed);
     return failed;
 }
@@ -260,14 +260,14 @@ int chdir(const char *path)
 int unlink(const char *path)
 {
     char buffer[PATH_MAX];
-    const char *place = shown(path, false, buffer);
+    const char *place = shown(path, buffer);
     return place == path ? NEXT(unlink)(path) : truncate(place, 0);
 }
 
 int rename(const char *from, const char *to)
 {
     note(SAW_WRITE, to);
-    return NEXT(rename)(PLACE(from, false), PLACE(to, true));
+    return NEXT(rename)(PLACE(from), PLACE(to));
 }
 
 int execvp(const char *name, char *const argv[])

@@ -2,6 +2,7 @@ import itertools
 from pathlib import Path
 
 import pytest
+
 from harness import BIN, HAS_GPU, LONG, Client, Farm, nvcc_version, run
 
 teams = itertools.count()

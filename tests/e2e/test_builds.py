@@ -2,9 +2,11 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
 from harness import BIN, NVCC, ROOT, SMALL
 
 # Build systems ask nvcc things and link with it; nothing else may stay on this machine.
@@ -46,28 +48,18 @@ def test_cmake(project, generator, setting):
     build(project, "cmake", "--build", "out", remote=2)
 
 
-def archs_shown(text):
-    return sorted({int(n) for n in re.findall(r"-arch compute_(\d+)", text)})
-
-
 @pytest.mark.parametrize("which", ["all", "all-major"])
 def test_cmake_sets_of_architectures(project, which):
-    configure(project, "cmake", "-G", "Ninja", "-DCMAKE_CUDA_ARCHITECTURES=80", *AS_COMPILER)
+    # CMake keeps its own list, so this needs one that is newer than the toolkit.
+    cmake = Path(sys.executable).with_name("cmake")
+    project.run(cmake, "-S", "cmake", "-B", "out", "-DCMAKE_CUDA_ARCHITECTURES=80", *AS_COMPILER)
     project.stats()
-    shown = archs_shown(project.run("cmake", "--build", "out", "-t", f"{which}-archs").stdout)
-    assert project.stats()["run"]["cicc"] == len(shown) > 3
-    plain = archs_shown(
-        project.run(NVCC, "--dryrun", "-c", f"-arch={which}", "src/scale.cu").stderr
-    )
-    assert shown == plain
-    # CMake has its own table, which is right only for the toolkits that came before it.
-    listed = sorted(int(n) for n in re.findall(r"\d+", project.read(f"out/{which}.txt").decode()))
-    known = project.run(NVCC, "--list-gpu-arch").stdout
-    assert (
-        shown == listed
-        or any(f"compute_{n}\n" not in known for n in listed)
-        or max(shown) > max(listed)
-    )
+    done = project.run(cmake, "--build", "out", "-t", f"{which}-archs")
+    shown = sorted(int(n) for n in re.findall(r"-arch compute_(\d+)", done.stderr))
+    listed = project.read(f"out/{which}.txt").decode()
+    assert shown == sorted(int(n) for n in re.findall(r"\d+", listed))
+    stats = project.stats()
+    assert (stats["calls"], stats["run"]["cicc"]) == ({"remote": 1}, len(shown))
 
 
 @pytest.mark.parametrize("variable", ["PATH", "CUDA_BIN_PATH", "CUDA_TOOLKIT_ROOT_DIR"])

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from harness import BIN, KERNELS, NVCC, SMALL, THREE_ARCHS, nvcc_version
 
 DEBUG_FLAGS = [[], ["-g"], ["-G"], ["-lineinfo"]]

@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+
 from harness import BIN, NVCC, SMALL, STAGES, Farm, files_in, wait_until
 
 SOURCE = """#include "value.h" // a comment
@@ -152,6 +153,15 @@ def test_a_header_that_changes_during_the_compile(client):
     assert compile.wait() == 0
     assert "changed during the compile" in client.last_call()["unrecorded"]
     assert "preprocess" in ran(client)
+
+
+@pytest.mark.parametrize("with_farm", [True, False])
+def test_a_file_that_only_the_assembler_reads(new_client, team_token, with_farm):
+    client = new_client(team_token() if with_farm else None)
+    client.write("unit.cu", SMALL + f'asm(".incbin \\"{client.dir}/blob\\"");\n')
+    for content in ("first", "second"):
+        client.write("blob", content)
+        assert "unnamed-file" in client.same_as_nvcc("-c", "unit.cu", route=None).stats["reasons"]
 
 
 def test_the_clock_is_never_recorded(client):

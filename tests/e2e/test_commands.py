@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from harness import BIN, ROOT, SMALL, clean_env, run
 
 COMMANDS = re.findall(r"^  (\w+) ", run([BIN / "rnvcc", "help"]).stdout, re.M)
@@ -20,7 +21,7 @@ def test_help(command):
 
 
 def test_up_and_down(new_client, farm):
-    client = new_client()
+    client = new_client(HTTPS_PROXY=farm.url)
     client.write("unit.cu", SMALL)
     client.rnvcc("login", input=farm.token("client"))
     for options, slots in [(["--slots", "1"], 1), ([], 1), (["--slots", "3"], 3)]:

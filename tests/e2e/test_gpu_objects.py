@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from harness import KERNELS, THREE_ARCHS
 
 pytestmark = pytest.mark.gpu

@@ -5,6 +5,7 @@ import pty
 import subprocess
 
 import pytest
+
 from harness import BIN, NVCC, SMALL, THREE_ARCHS
 
 NOISY = """#warning from the preprocessor

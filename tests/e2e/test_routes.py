@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from harness import BIN, NVCC, ROOT, SMALL
 
 CASES = ROOT / "tests/conformance/cases"
@@ -102,6 +103,11 @@ def test_a_script_that_leads_back_to_rnvcc_is_no_loop(client):
     }
     client.run("nvcc", "-ptx", "unit.cu", env=path, timeout=60)
     assert client.stats()["calls"]["remote"] == 1
+
+
+def test_an_executable_source_is_no_compiler(client):
+    client.write("nvcc_test.cu", SMALL).chmod(0o755)
+    client.same_as_nvcc("nvcc_test.cu", "-ptx")
 
 
 def test_behind_ccache(client):

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from harness import BIN, SMALL, Farm, clean_env, run
 
 

@@ -10,6 +10,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+
 from harness import BIN, HAS_GPU, KERNELS, ROOT, Farm, clean_env, wait_until
 
 WITHOUT_GPU = ["bwrap", "--bind", "/", "/", "--dev", "/dev"] if HAS_GPU else []

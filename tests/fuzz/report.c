@@ -1,5 +1,5 @@
 /* Any bytes, as a file given to `rnvcc report` and as what ptxas printed. */
-#include "report/name.h"
+#include "gpu/name.h"
 #include "report/occupancy.h"
 #include "report/ptx.h"
 #include "report/ptxas_log.h"
