@@ -350,7 +350,8 @@ def test_a_full_disk_loses_nothing(new_client):
     client.home.mkdir()
     steps = f"""set -e; r={BIN}/rnvcc; $r -ptx unit.cu -o whole.ptx
         cat /dev/zero > {client.home}/filler 2>/dev/null || true
-        $r -ptx other.cu; rm whole.ptx; $r stats --zero; $r -ptx unit.cu -o whole.ptx; $r stats --json"""
+        $r -ptx other.cu; rm whole.ptx; $r stats --zero
+        $r -ptx unit.cu -o whole.ptx; $r stats --json"""
     small_home = ["bwrap", "--dev-bind", "/", "/", "--size", 8 << 20, "--tmpfs", client.home]
     assert '"cached": 1' in client.run(*small_home, "sh", "-c", steps).stdout
     ours = files_in(client.dir)
