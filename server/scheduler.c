@@ -127,6 +127,7 @@ static bool anyone_can_run(struct scheduler *scheduler, const struct task *task,
 {
     const struct worker *worker;
     LIST_FOREACH (worker, &scheduler->workers, link)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see that LIST_REMOVE unlinks.
         if (can_run(worker, task, if_sent))
             return true;
     return false;

@@ -10,13 +10,14 @@ enum { SELF_TEST_MS = 60000, SELF_TEST_TRIES = 2, RETRY_MS = 1000, CHECK_MS = 50
 
 static bool passes_self_test(struct gpu *gpu, struct err *err)
 {
+    static const _Atomic bool never;
     BUF(order);
     smoke_order_encode(
         &(struct smoke_order){ { "self_test.ptx", self_test_text(), .in_comments = true }, 0, 1 },
         &order);
     SCOPED(runner_job_release)
     struct runner_job job = { buf_span(&order), self_test_text(), clock_ms() + SELF_TEST_MS,
-                              .is_cancelled = &(_Atomic bool){ false } };
+                              .is_cancelled = &never };
     struct runner_process *runner = runner_process_start(&gpu->pool->setup, &gpu->access, "");
     bool served = runner_process_serve(runner, &job, err);
     runner_process_free(runner);

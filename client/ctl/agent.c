@@ -5,13 +5,12 @@
 #include "net/daemon.h"
 #include "net/json.h"
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { IDLE_MS = 600000, CHECK_MS = 100, PROBE_MS = 1000, STOP_MS = 2000, LARGE_BLOCK = 1 << 20 };
+enum { IDLE_MS = 600000, CHECK_MS = 100, PROBE_MS = 1000, STOP_MS = 2000 };
 
 struct agent {
     struct uploader uploader;
@@ -194,8 +193,6 @@ int agent_start(void)
         return read(ready[0], &byte, 1) != 1;
     setsid();
     umask(077);
-    /* Otherwise the allocator holds on to the peak of a parallel build. */
-    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     /* Threads may still be at work, so nothing is torn down. */
     _exit(run(&arena, ready[1], &err) ? 0 : err_report(&err));
 }

@@ -14,19 +14,54 @@ static bool put_link(const char *target, const char *path, struct err *err)
     return symlink(target, path) == 0 || err_errno(err, "cannot make the link '%s'", path);
 }
 
-/* Links of an earlier toolkit go first. */
-static bool link_entries(struct arena *arena, const char *from, const char *to, const char *except,
-                         struct err *err)
+struct shim {
+    struct arena *arena;
+    struct strs bins; /* the toolkit's folders that have an nvcc */
+    struct err *err;
+};
+
+static bool leads_to_nvcc(const struct shim *shim, const char *path)
 {
+    EACH (bin, &shim->bins)
+        if (path_is_within(*bin, path))
+            return true;
+    return false;
+}
+
+/* Links every entry, but for the folders on the way to an nvcc. Links of an earlier toolkit go. */
+static bool mirror(const struct shim *shim, const char *from, const char *to)
+{
+    struct arena *arena = shim->arena;
     struct strs old = dir_names(arena, to), names = dir_names(arena, from);
     EACH (name, &old)
         if (path_link_target(arena, path_join(arena, to, *name)))
             unlink(path_join(arena, to, *name));
-    EACH (name, &names)
-        if (!text_is(*name, except) &&
-            !put_link(path_join(arena, from, *name), path_join(arena, to, *name), err))
+    if (!dir_make(to, 0777, shim->err))
+        return false;
+    EACH (name, &names) {
+        const char *source = path_join(arena, from, *name), *place = path_join(arena, to, *name);
+        if (!(leads_to_nvcc(shim, source) ? mirror(shim, source, place)
+                                          : put_link(source, place, shim->err)))
             return false;
-    return true;
+    }
+    return !strs_has(&shim->bins, from) ||
+           (put_link(path_join(arena, from, "nvcc"), path_join(arena, to, SHIM_LINK), shim->err) &&
+            put_link(path_sibling(arena, "rnvcc"), path_join(arena, to, "nvcc"), shim->err));
+}
+
+/* Conda's toolkits have a second nvcc under targets, and tell builds of that one. */
+static bool mirror_toolkit(struct arena *arena, const char *bin, const char *dir, struct err *err)
+{
+    struct shim shim = { arena, .err = err };
+    const char *root = path_dir(arena, bin);
+    struct strs targets = dir_names(arena, path_join(arena, root, "targets"));
+    strs_add(arena, &shim.bins, bin);
+    EACH (target, &targets) {
+        const char *other = arena_printf(arena, "%s/targets/%s/bin", root, *target);
+        if (path_is_program(path_join(arena, other, "nvcc")))
+            strs_add(arena, &shim.bins, other);
+    }
+    return mirror(&shim, root, dir);
 }
 
 /* The nvcc in PATH may be a script or a link, so nvcc is asked where it really lives. */
@@ -68,16 +103,11 @@ bool command_shim(struct invocation *invocation)
         options_refuse(&spec, "name one folder");
     if (named && !path_is_program(named))
         return err_set(err, ERR_NOT_FOUND, "'%s' is no program", named);
-    const char *dir = dirs.at[0], *own_bin = path_join(arena, dir, "bin"),
-               *marker = path_join(arena, own_bin, SHIM_LINK);
+    const char *dir = dirs.at[0], *marker = path_join(arena, dir, "bin/" SHIM_LINK);
     if (dir_names(arena, dir).n && !path_link_target(arena, marker))
         return err_set(err, ERR_INVALID, "'%s' holds other files; name a new or empty folder", dir);
     if (!nvcc_find(&nvcc, arena, &invocation->settings, "rnvcc", named, err) ||
-        !(bin = find_bin(arena, &nvcc, err)) || !dir_make(own_bin, 0777, err) ||
-        !link_entries(arena, bin, own_bin, "nvcc", err) ||
-        !put_link(path_join(arena, bin, "nvcc"), marker, err) ||
-        !put_link(path_sibling(arena, "rnvcc"), path_join(arena, own_bin, "nvcc"), err) ||
-        !link_entries(arena, path_dir(arena, bin), dir, "bin", err))
+        !(bin = find_bin(arena, &nvcc, err)) || !mirror_toolkit(arena, bin, dir, err))
         return false;
     printf("%s stands in for %s.\n", path_real(arena, dir), path_dir(arena, bin));
     return true;

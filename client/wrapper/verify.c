@@ -1,6 +1,7 @@
 #include "wrapper/verify.h"
 #include "base/env.h"
 #include "wrapper/prepare.h"
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -46,12 +47,14 @@ static struct traces take_traces(struct call *call, const struct capture *captur
     return traces;
 }
 
-/* --keep writes into the caller's directory. An overlay that has those names catches the files. */
+/* --keep writes into the caller's directory. An overlay that has those names catches the files.
+ * Each is a dangling link, because some tools act otherwise on a file that is there already. */
 static bool hide(struct call *call, const char *overlay, const char *name, struct err *err)
 {
     const char *path = arena_printf(call->arena, "%s%s/%s", overlay, call->site.dir, name);
     return dir_make(path_dir(call->arena, path), 0700, err) &&
-           file_replace(path, span_of(""), 0600, err);
+           (symlink(arena_printf(call->arena, "%s.kept", path), path) == 0 || errno == EEXIST ||
+            err_errno(err, "cannot make the link '%s'", path));
 }
 
 static bool hide_temporaries(struct call *call, const char *overlay, struct err *err)
@@ -102,13 +105,15 @@ static bool differs(const struct traces *a, const struct traces *b, size_t i)
     return !span_equal(a->at[i].bytes, b->at[i].bytes);
 }
 
-static void report(struct call *call, const struct trace *ours)
+static void report(struct call *call, const struct trace *ours, const struct trace *theirs)
 {
     struct err ignored;
     const char *copy = ours->is_file ? arena_printf(call->arena, "%s.rnvcc", ours->name) : NULL;
     bool is_kept = copy && file_replace(copy, ours->bytes, 0666, &ignored);
     fprintf(stderr, "rnvcc: verify: %s: %s differs from nvcc's%s%s\n", call->entry.files,
             ours->name, is_kept ? "; rnvcc's is in " : "", is_kept ? copy : "");
+    if (!ours->is_file)
+        fprintf(stderr, "--- nvcc's:\n%s\n--- rnvcc's:\n%s\n", theirs->bytes.at, ours->bytes.at);
 }
 
 static enum counter compare(struct call *call, const struct traces *ours)
@@ -116,15 +121,16 @@ static enum counter compare(struct call *call, const struct traces *ours)
     struct traces theirs, again = { 0 };
     struct err err;
     enum counter verdict = COUNT_VERIFIED_SAME;
-    /* Under these two, plain nvcc is not meant to give the same bytes. */
-    if (call->site.bases.n || call->plan.folder_count > 1)
+    /* With these, plain nvcc is not meant to give the same bytes. */
+    if (call->site.bases.n || call->plan.folder_count > 1 ||
+        text_is(call->facts.doubt, DOUBT_CLOCK))
         return COUNT_VERIFIED_UNSTABLE;
     bool ok = run_nvcc(call, &theirs, &err);
     for (size_t i = 0; ok && i < ours->n; i++) {
         if (!differs(ours, &theirs, i) || !(ok = again.n || run_nvcc(call, &again, &err)))
             continue;
         if (!differs(&theirs, &again, i)) {
-            report(call, &ours->at[i]);
+            report(call, &ours->at[i], &theirs.at[i]);
             verdict = COUNT_VERIFIED_DIFFERENT;
         } else if (verdict == COUNT_VERIFIED_SAME) {
             verdict = COUNT_VERIFIED_UNSTABLE;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_SIZE = 16 << 10 };
+enum { FIRST_BLOCK = 768, LARGEST_BLOCK = 32 << 10 };
 
 struct arena_block {
     struct arena_block *next;
@@ -36,8 +36,12 @@ void *arena_alloc(struct arena *arena, size_t size)
     size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     struct arena_block *block = arena->blocks;
     if (!block || block->size - block->used < size) {
-        bool oversized = size > BLOCK_SIZE / 4;
-        size_t block_size = oversized ? size : BLOCK_SIZE;
+        /* Most arenas hold a path or two, and clearing more would cost more than all their work. */
+        size_t usual = !block                            ? FIRST_BLOCK
+                       : block->size < LARGEST_BLOCK / 2 ? block->size * 2
+                                                         : LARGEST_BLOCK;
+        bool oversized = size > usual;
+        size_t block_size = oversized ? size : usual;
         struct arena_block **link = oversized && block ? &block->next : &arena->blocks;
         block = must_have(calloc(1, sizeof *block + block_size));
         block->size = block_size;

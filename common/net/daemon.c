@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -42,6 +43,11 @@ bool daemon_begin(const char *data_dir, struct err *err)
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    /* Each request needs buffers of a few MB. Handed back at once, they are faulted in again. */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_TOP_PAD, 4 << 20);
+    mallopt(M_ARENA_MAX, 4);
     signal(SIGPIPE, do_nothing);
     stop_signals_block();
     thread_detach(count_stop_requests, NULL);

@@ -113,7 +113,7 @@ static void learn(struct observation *observation, const struct sighting *sighti
         facts_doubt(facts, "a tool wrote %s", subject);
         break;
     case SAW_CLOCK:
-        facts_doubt(facts, "the source uses __DATE__, __TIME__ or __TIMESTAMP__");
+        facts_doubt(facts, DOUBT_CLOCK);
         break;
     default:
         facts_doubt(facts, "a tool's look-up of '%s' cannot be followed", subject);

@@ -3,6 +3,8 @@
 #include "base/proc.h"
 #include "observe/facts.h"
 
+#define DOUBT_CLOCK "the source uses __DATE__, __TIME__ or __TIMESTAMP__"
+
 struct observation {
     struct facts *facts;
     const char *scratch; /* files in this directory are ours, not the user's */

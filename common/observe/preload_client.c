@@ -256,12 +256,14 @@ int chdir(const char *path)
     return NEXT(chdir)(path);
 }
 
-/* A file of the overlay is emptied instead, so that the next one of that name stays there too. */
+/* A link within the overlay claims a name whether or not its file exists, so it stays. */
 int unlink(const char *path)
 {
-    char buffer[PATH_MAX];
+    char buffer[PATH_MAX], target[PATH_MAX] = "";
     const char *place = shown(path, buffer);
-    return place == path ? NEXT(unlink)(path) : truncate(place, 0);
+    bool is_claim =
+        place != path && readlink(place, target, sizeof target - 1) > 0 && is_in_overlay(target);
+    return NEXT(unlink)(is_claim ? target : place);
 }
 
 int rename(const char *from, const char *to)

@@ -69,10 +69,7 @@ def test_legacy_findcuda(project, variable):
     options = [f"-D{variable}={shim}"] if variable == "CUDA_TOOLKIT_ROOT_DIR" else []
     env = {"PATH": f"{shim}/bin:{project.env['PATH']}"} if variable == "PATH" else {variable: shim}
     configure(project, "findcuda", *options, **env)
-    assert (
-        f"CUDA_NVCC_EXECUTABLE:FILEPATH={shim}/bin/nvcc"
-        in project.read("out/CMakeCache.txt").decode()
-    )
+    assert f"CUDA_NVCC_EXECUTABLE:FILEPATH={shim}/" in project.read("out/CMakeCache.txt").decode()
     if variable == "PATH":
         assert "registers" in build(project, "cmake", "--build", "out", remote=3).stderr
         assert project.run("out/app").stdout == "42\n"
