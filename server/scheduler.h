@@ -29,7 +29,8 @@ struct demand {
     struct digests lacking; /* those of its blobs that only a worker's own tools can supply */
 };
 void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms);
-/* The event's result lives in `arena`. False if there is none. */
+/* The event's result lives in `arena`. False if there is none, after which the job may look in
+ * the store and submit what it lacks. */
 bool seat_next_event(struct seat *seat, struct arena *arena, struct event *event);
 
 /* A worker's side. `owner` is the digest of its token, so that no other token can act for it. */

@@ -103,7 +103,8 @@ static struct task *find_equal(struct seat *seat, const struct digest *key)
     struct task *task;
     LIST_FOREACH (task, &seat->scheduler->buckets[digest_number(key) % TASK_BUCKETS], in_bucket)
         if (digest_equal(&task->key, key) && text_is(task->team, seat->team) &&
-            !task->is_cancelled && !task->gpu)
+            !task->is_cancelled && !task->gpu &&
+            (!task->finished_as || task->finished_as > seat->stages_seen))
             break;
     return task;
 }
@@ -118,11 +119,9 @@ void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms)
     struct watch *watch = NEW(&seat->arena, struct watch, 1);
     *watch = (struct watch){ .seat = seat, .node = demand->node, .shared = task };
     if (task && task->result.n) {
-        /* Once only: if it is asked for again, then the store has lost the result. */
         struct event event = { .kind = EVENT_RESULT };
         result_decode(&(struct wire){ task->result, false }, &seat->arena, &event.result);
         watch_post(watch, &event);
-        task_free(task);
         return;
     }
     watch->task = task = task ? task : new_task(seat, demand, &key);
@@ -138,6 +137,7 @@ void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms)
 bool seat_next_event(struct seat *seat, struct arena *arena, struct event *event)
 {
     LOCKED(&seat->scheduler->lock);
+    seat->stages_seen = seat->scheduler->stages_run;
     struct letter *letter = STAILQ_FIRST(&seat->letters);
     if (!letter)
         return false;

@@ -13,7 +13,7 @@ enum {
     TASK_BUCKETS = 1 << 12,
     PEAK_CELLS = 1 << 14,
     UNKNOWN_PEAK = 700 << 20,
-    /* A result is stored just before its task ends, so a job can miss both. */
+    /* A task that ends between a job's look in the store and its submit is still found. */
     LINGER_MS = 2000,
 };
 
@@ -37,6 +37,7 @@ struct seat {
     const char *team, *job_id;
     struct share *share;
     uint64_t number;
+    uint64_t stages_seen; /* `stages_run` before the job last looked in the store */
     int wake;
     struct digest last_worker; /* which already holds this job's files */
     STAILQ_HEAD(, letter) letters;
@@ -69,6 +70,7 @@ struct task {
     unsigned urgency, attempts;
     bool is_sent, is_cancelled, is_cancel_sent;
     int64_t finished_ms;
+    uint64_t finished_as; /* `stages_run` with this one; 0 until then */
     LIST_HEAD(, watch) watches;
 };
 

@@ -126,7 +126,7 @@ static void finish_task(struct scheduler *scheduler, struct task *task, const st
     result_encode(&event->result, &result);
     task->result = span_copy(&task->arena, buf_span(&result));
     task_tell_watchers(task, event);
-    scheduler->stages_run++;
+    task->finished_as = ++scheduler->stages_run;
     scheduler->peaks[task->peak_cell] = event->result.peak_memory + 1;
     task->finished_ms = scheduler->now_ms;
     task_move(task, &scheduler->finished, NULL);

@@ -104,6 +104,7 @@ bool prepare_tool_takes_seed(struct call *call, const struct step *step)
     const char *path = find_program(call, step);
     if (stat(path, &status) < 0 || !site_digest(&call->site, path, &status, &id))
         return false;
+    FD(claim, store_claim(&call->cache, &id));
     if (!store_get(&call->cache, "seeded", &id, call->arena, &answer)) {
         if (!view_open(&program, path, &ignored))
             return false;

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/machine.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -23,13 +22,6 @@ struct slots slots_open(const struct settings *settings, struct arena *arena)
                            count < MOST_LOCAL_JOBS ? (unsigned)count : MOST_LOCAL_JOBS };
 }
 
-/* Where locks cannot be had, every lock is granted: a limit is not worth a failed compile. */
-static bool lock_byte(int fd, off_t byte, int command)
-{
-    struct flock range = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
-    return fcntl(fd, command, &range) == 0 || (errno != EAGAIN && errno != EACCES);
-}
-
 static int open_locks(const struct slots *slots)
 {
     int fd = open(slots->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -39,7 +31,7 @@ static int open_locks(const struct slots *slots)
 int slots_join_line(const struct slots *slots)
 {
     int fd = open_locks(slots);
-    lock_byte(fd, LINE_BYTE, F_OFD_SETLKW);
+    fd_lock_byte(fd, LINE_BYTE, true);
     return fd;
 }
 
@@ -47,7 +39,7 @@ int slots_try(const struct slots *slots)
 {
     int fd = open_locks(slots);
     for (off_t slot = 1; slot <= slots->count; slot++)
-        if (lock_byte(fd, LINE_BYTE + slot, F_OFD_SETLK))
+        if (fd_lock_byte(fd, LINE_BYTE + slot, false))
             return fd;
     fd_close(&fd);
     return -1;

@@ -31,6 +31,18 @@ bool fd_write(int fd, struct span bytes)
     return true;
 }
 
+bool fd_lock_byte(int fd, off_t byte, bool wait)
+{
+    struct flock range = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
+    return fcntl(fd, wait ? F_OFD_SETLKW : F_OFD_SETLK, &range) == 0 ||
+           (errno != EAGAIN && errno != EACCES);
+}
+
+void fd_unlock_byte(int fd, off_t byte)
+{
+    fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK, .l_start = byte, .l_len = 1 });
+}
+
 bool fd_read(int fd, struct buf *out)
 {
     struct stat status;

@@ -7,6 +7,10 @@
 #define FD(name, value) SCOPED(fd_close) __attribute__((unused)) int name = (value)
 void fd_close(int *fd);
 bool fd_write(int fd, struct span bytes);
+/* Locks one byte until the file is closed or unlocked. False if `wait` is not set and another holds
+ * it. Where locks cannot be had, every one is granted: they only save work here. */
+bool fd_lock_byte(int fd, off_t byte, bool wait);
+void fd_unlock_byte(int fd, off_t byte);
 /* Appends all that is left. */
 bool fd_read(int fd, struct buf *out);
 

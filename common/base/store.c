@@ -277,3 +277,12 @@ void store_push_list(const struct store *store, const char *kind, const struct d
     put_digests(&bytes, &list);
     store_set(store, kind, key, buf_span(&bytes));
 }
+
+int store_claim(const struct store *store, const struct digest *key)
+{
+    ARENA(arena);
+    int fd = open(arena_printf(&arena, "%s.claims", store->root->dir), O_RDWR | O_CREAT | O_CLOEXEC,
+                  0600);
+    fd_lock_byte(fd, (off_t)(digest_number(key) % INT32_MAX), true);
+    return fd;
+}

@@ -44,3 +44,7 @@ struct digests store_get_list(const struct store *store, const char *kind, const
                               struct arena *arena);
 void store_push_list(const struct store *store, const char *kind, const struct digest *key,
                      const struct digest *id);
+
+/* Waits for whoever is working out this entry, so that a parallel build does that once.
+ * Gives a descriptor to close afterwards. */
+int store_claim(const struct store *store, const struct digest *key);

@@ -1,6 +1,7 @@
 #include "observe/site.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "observe/sighting.h"
 #include <ctype.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -99,24 +100,44 @@ static uint64_t check_of(const struct digest *digest, uint64_t stamp)
     return XXH3_64bits_withSeed(digest, sizeof *digest, stamp);
 }
 
+static off_t memo_place(uint64_t stamp)
+{
+    return (off_t)((stamp >> 1) % MEMO_CELLS * sizeof(struct memo_cell));
+}
+
+static bool recall(const struct site *site, uint64_t stamp, struct digest *digest)
+{
+    struct memo_cell cell;
+    if (!stamp || pread(site->memo, &cell, sizeof cell, memo_place(stamp)) != sizeof cell ||
+        cell.check != check_of(&cell.digest, stamp))
+        return false;
+    *digest = cell.digest;
+    return true;
+}
+
+static bool hash(const struct site *site, const char *path, const struct stat *status,
+                 uint64_t stamp, struct digest *digest)
+{
+    struct stat after;
+    FD(fd, S_ISREG(status->st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1);
+    if (fd < 0 || !digest_of_fd(fd, digest) || fstat(fd, &after) < 0 ||
+        sighting_version(&after) != sighting_version(status))
+        return false;
+    struct memo_cell cell = { *digest, check_of(digest, stamp) };
+    /* A memo that cannot be written only costs the next call some hashing. */
+    return !stamp || pwrite(site->memo, &cell, sizeof cell, memo_place(stamp)) != 0;
+}
+
 bool site_digest(const struct site *site, const char *path, const struct stat *status,
                  struct digest *digest)
 {
-    struct memo_cell cell;
-    struct stat after;
     uint64_t stamp = site_stamp(status);
-    off_t place = (off_t)((stamp >> 1) % MEMO_CELLS * sizeof cell);
-    if (stamp && pread(site->memo, &cell, sizeof cell, place) == sizeof cell &&
-        cell.check == check_of(&cell.digest, stamp)) {
-        *digest = cell.digest;
+    if (recall(site, stamp, digest))
         return true;
-    }
-    FD(fd, S_ISREG(status->st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1);
-    if (fd < 0 || !digest_of_fd(fd, digest) || fstat(fd, &after) < 0 ||
-        after.st_ino != status->st_ino ||
-        clock_ns_of(after.st_ctim) != clock_ns_of(status->st_ctim))
-        return false;
-    cell = (struct memo_cell){ *digest, check_of(digest, stamp) };
-    /* A memo that cannot be written only costs the next call some hashing. */
-    return !stamp || pwrite(site->memo, &cell, sizeof cell, place) != 0;
+    /* Or else every call of a first parallel build would hash all of the compilers. */
+    if (stamp)
+        fd_lock_byte(site->memo, memo_place(stamp), true);
+    bool ok = recall(site, stamp, digest) || hash(site, path, status, stamp, digest);
+    fd_unlock_byte(site->memo, memo_place(stamp));
+    return ok;
 }

@@ -60,17 +60,27 @@ static struct digest key_of(const struct toolset *toolset)
     return digest_of(buf_span(&bytes));
 }
 
+static bool recall(struct facts *facts, const struct store *cache, const struct digest *key)
+{
+    struct facts remembered = *facts;
+    struct span stored;
+    if (!store_get(cache, "toolsets", key, facts->arena, &stored) ||
+        facts_check(stored, facts->site, facts->arena, &remembered))
+        return false;
+    *facts = remembered;
+    return true;
+}
+
 void toolset_learn(struct toolset *toolset, const struct store *cache)
 {
     BUF(encoded);
-    struct facts *facts = &toolset->facts, remembered = *facts;
+    struct facts *facts = &toolset->facts;
     struct digest key = key_of(toolset);
-    struct span stored;
-    if (store_get(cache, "toolsets", &key, facts->arena, &stored) &&
-        !facts_check(stored, facts->site, facts->arena, &remembered)) {
-        *facts = remembered;
+    if (recall(facts, cache, &key))
         return;
-    }
+    FD(claim, store_claim(cache, &key));
+    if (recall(facts, cache, &key))
+        return;
     if (toolset->host_flags.n)
         probe_host(toolset);
     else
