@@ -16,7 +16,8 @@ static bool put_link(const char *target, const char *path, struct err *err)
 
 struct shim {
     struct arena *arena;
-    struct strs bins; /* the toolkit's folders that have an nvcc */
+    struct strs bins; /* the toolkit's folders that have an nvcc; the first has the real one */
+    const char *own_nvcc;
     struct err *err;
 };
 
@@ -44,15 +45,21 @@ static bool mirror(const struct shim *shim, const char *from, const char *to)
                                           : put_link(source, place, shim->err)))
             return false;
     }
-    return !strs_has(&shim->bins, from) ||
-           (put_link(path_join(arena, from, "nvcc"), path_join(arena, to, SHIM_LINK), shim->err) &&
-            put_link(path_sibling(arena, "rnvcc"), path_join(arena, to, "nvcc"), shim->err));
+    const char *nvcc = path_join(arena, to, "nvcc");
+    if (!text_is(from, shim->bins.at[0]))
+        return !strs_has(&shim->bins, from) || put_link(shim->own_nvcc, nvcc, shim->err);
+    return put_link(path_join(arena, from, "nvcc"), path_join(arena, to, SHIM_LINK), shim->err) &&
+           put_link(path_sibling(arena, "rnvcc"), nvcc, shim->err);
 }
 
 /* Conda's toolkits have a second nvcc under targets, and tell builds of that one. */
 static bool mirror_toolkit(struct arena *arena, const char *bin, const char *dir, struct err *err)
 {
-    struct shim shim = { arena, .err = err };
+    if (!dir_make(dir, 0777, err))
+        return false;
+    struct shim shim = { arena,
+                         .own_nvcc = path_join(arena, path_real(arena, dir) ?: dir, "bin/nvcc"),
+                         .err = err };
     const char *root = path_dir(arena, bin);
     struct strs targets = dir_names(arena, path_join(arena, root, "targets"));
     strs_add(arena, &shim.bins, bin);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define CALLERS "RNVCC_CALLERS"
+enum { MOST_LINKS = 40 };
 
 bool nvcc_is_named_by(const char *argument)
 {
@@ -31,13 +32,20 @@ static bool is_script(const char *path)
     return read(fd, magic, sizeof magic) == sizeof magic && memcmp(magic, "#!", sizeof magic) == 0;
 }
 
+/* Follows links one at a time, since the last one leads out of the stand-in toolkit, to us. */
 static bool try_shim(struct search *search, const char *path)
 {
     struct arena *arena = search->arena;
-    const char *real = path_link_target(arena, path_join(arena, path_dir(arena, path), SHIM_LINK));
-    if (real)
-        *search->found = (struct nvcc){ real, path };
-    return real;
+    for (int links = 0; links < MOST_LINKS; links++) {
+        const char *dir = path_dir(arena, path), *next = path_link_target(arena, path);
+        const char *real = path_link_target(arena, path_join(arena, dir, SHIM_LINK));
+        if (real)
+            *search->found = (struct nvcc){ real, path };
+        if (real || !next)
+            return real;
+        path = path_join(arena, dir, next);
+    }
+    return false;
 }
 
 static bool try_path(struct search *search, const char *path)
