@@ -245,6 +245,8 @@ static bool finish_pass(struct call *call, struct pass *pass, struct err *err)
     call->entry.run[TOOL_PREPROCESS]++;
     call->cost_ms += work->result.ms;
     call->is_host_opaque |= work->ran_others;
+    if (tool_flag(&pass->step->words, STRS("-march=native", "-mtune=native", "-mcpu=native")))
+        facts_doubt(&call->facts, "a host flag asks about this machine's processor");
     if (pass->err.code)
         *err = pass->err;
     else if (!work->result.status)

@@ -104,20 +104,35 @@ static bool is_writable(const struct workspace *space, const char *path)
     return false;
 }
 
+static const char *own_path(const struct workspace *space, const struct digest *id)
+{
+    return space->own_files ? map_get(space->own_files, digest_span(id)) : NULL;
+}
+
+/* The user may have edited it since it was hashed, and the stage's key promises the old bytes. */
+static bool add_own_file(struct workspace *space, const char *path, const struct digest *id,
+                         struct err *err)
+{
+    BUF(bytes);
+    if (!file_read(own_path(space, id), &bytes, err))
+        return false;
+    struct digest actual = digest_of(buf_span(&bytes));
+    if (!digest_equal(&actual, id))
+        return err_set(err, ERR_FAULT, "'%s' changed during the compile", path);
+    return workspace_add(space, path, buf_span(&bytes), err);
+}
+
 static bool add_blob(struct workspace *space, const char *path, const struct digest *id,
                      struct err *err)
 {
     VIEW(blob);
+    if (own_path(space, id))
+        return add_own_file(space, path, id, err);
     if (!(path = make_parent(space, path, err)))
         return false;
-    const char *place = outside(space, path);
-    const char *own = space->own_files ? map_get(space->own_files, digest_span(id)) : NULL;
-    if (own)
-        return symlink(own, place) == 0 || errno == EEXIST ||
-               err_errno(err, "cannot lay out '%s'", path);
     /* A hard link where the tool can write would let it change the store. */
     if (!is_writable(space, path) && store_has(space->store, id) &&
-        link(store_path(space->arena, space->store, id), place) == 0)
+        link(store_path(space->arena, space->store, id), outside(space, path)) == 0)
         return true;
     return store_view(space->store, id, &blob, err) && workspace_add(space, path, blob.bytes, err);
 }
@@ -141,13 +156,16 @@ static bool add_entry(struct workspace *space, const struct tree_entry *entry, s
 {
     if (entry->kind == ENTRY_DIR)
         return make_dir(space, entry->path, err);
-    if (tree_entry_has_blob(entry))
+    /* The client's own programs run where they are, so they only have to be found here. */
+    const char *program = entry->kind == ENTRY_CODE ? own_path(space, &entry->id) : NULL;
+    if (tree_entry_has_blob(entry) && !program)
         return add_blob(space, entry->path, &entry->id, err);
     const char *path = make_parent(space, entry->path, err);
     if (!path)
         return false;
-    return (entry->kind == ENTRY_LINK ? add_link(space, outside(space, path), entry->target)
-                                      : add_placeholder(outside(space, path), entry)) ||
+    return (program ? symlink(program, outside(space, path)) == 0 || errno == EEXIST
+            : entry->kind == ENTRY_LINK ? add_link(space, outside(space, path), entry->target)
+                                        : add_placeholder(outside(space, path), entry)) ||
            err_errno(err, "cannot lay out '%s'", path);
 }
 

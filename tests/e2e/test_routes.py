@@ -68,6 +68,29 @@ def test_native_processor_keeps_only_the_host_compile_here(client):
     client.same_as_nvcc("-c", "-g", "unit.cu", "-Xcompiler=-march=native", reasons=["host-flag"])
 
 
+def test_a_call_that_asks_about_the_processor_leaves_no_record(client):
+    client.write("unit.cu", SMALL)
+    client.same_as_nvcc("-ptx", "unit.cu", "-Xcompiler=-march=native")
+    assert "processor" in client.last_call()["unrecorded"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-MD -odir sub -o {}/x.o",
+        "-MD -MMD",
+        "-MMD -MD",
+        "-MMD -MT=a -MT b",
+        "-MD -o=x.y.z",
+        "-MP -MD -MF -",
+    ],
+)
+def test_corners_of_dependency_files(client, flags):
+    client.write("dir.d/u.v.cu", SMALL)
+    (client.dir / "sub").mkdir()
+    client.same_as_nvcc("-ptx", "dir.d/u.v.cu", *flags.format(client.dir).split(), route=None)
+
+
 def test_threads_from_the_environment(client):
     client.write("unit.cu", SMALL)
     client.same_as_nvcc("-c", "unit.cu", env={"NVCC_APPEND_FLAGS": "--threads 4 -MMD -MT x"})
