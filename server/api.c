@@ -26,7 +26,7 @@ static bool status(struct request *request, struct err *err)
     const struct server *server = request->context;
     const struct token *token = &request->token;
     (void)err;
-    request->json = scheduler_describe(server->scheduler);
+    request->json = scheduler_describe(server->scheduler, token->team);
     json_object_set_new(request->json, "version", json_string(RNVCC_VERSION));
     json_object_set_new(request->json, "token",
                         json_pack("{s:o,s:s,s:s,s:b,s:b}", "name", json_text(token->name), "role",

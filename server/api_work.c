@@ -23,7 +23,7 @@ bool api_poll(struct request *request, struct err *err)
     if (wake < 0)
         return err_errno(err, "cannot wait for work");
     struct worker_name name = { request->token.id, offer.session };
-    scheduler_poll(server->scheduler, &name.owner, encoded, &running, wake, clock_ms());
+    scheduler_poll(server->scheduler, &request->token, encoded, &running, wake, clock_ms());
     request_wait(request, wake, HEARTBEAT_MS);
     scheduler_take_orders(server->scheduler, &name, wake, &request->message);
     return true;

@@ -113,10 +113,15 @@ static bool has_all(const struct worker *worker, const struct digests *ids)
     return true;
 }
 
+static bool serves(const struct worker *worker, const char *team)
+{
+    return !*worker->team || text_is(worker->team, team);
+}
+
 /* With `if_sent`, as it would be once the client has sent what the store lacks. */
 static bool can_run(const struct worker *worker, const struct task *task, bool if_sent)
 {
-    return !worker->is_retiring &&
+    return !worker->is_retiring && serves(worker, task->team) &&
            (!*task->processor || text_is(worker->offer.processor, task->processor)) &&
            (!task->gpu || strs_has(&worker->offer.gpus, task->gpu)) &&
            (task->gpu || !worker->offer.own_tools_only || has_all(worker, &task->code)) &&
@@ -153,20 +158,28 @@ static bool has_room_for(const struct worker *worker, const struct task *task)
     return idle > 0;
 }
 
+/* A worker that is set aside gets only what no other could run. */
 static struct worker *choose_worker(struct scheduler *scheduler, const struct task *task)
 {
     const struct digest *preferred = &LIST_FIRST(&task->watches)->seat->last_worker;
-    struct worker *best = NULL, *worker;
+    struct worker *best = NULL, *last_resort = NULL, *worker;
+    bool has_sound_worker = false;
     LIST_FOREACH (worker, &scheduler->workers, link) {
-        /* A worker between polls may be dead, and gets its turn when it polls again. */
-        if (worker->wake < 0 || !has_room_for(worker, task) || !can_run(worker, task, false))
+        bool is_aside = scheduler->now_ms < worker->aside_until_ms;
+        if (!can_run(worker, task, false))
             continue;
-        if (digest_equal(&worker->id, preferred))
+        has_sound_worker |= !is_aside;
+        /* A worker between polls may be dead, and gets its turn when it polls again. */
+        if (worker->wake < 0 || !has_room_for(worker, task))
+            continue;
+        if (is_aside)
+            last_resort = worker;
+        else if (digest_equal(&worker->id, preferred))
             return worker;
-        if (!best || free_slots(worker) > free_slots(best))
+        else if (!best || free_slots(worker) > free_slots(best))
             best = worker;
     }
-    return best;
+    return has_sound_worker ? best : last_resort;
 }
 
 /* First the user who has least running, then the oldest job, then the longest chain. */
@@ -219,7 +232,9 @@ void task_refuse_if_hopeless(struct scheduler *scheduler, struct task *task)
         err_set(&err, ERR_NO_WORKER, "no worker of this processor type has a working %s",
                 task->gpu);
     else
-        err_set(&err, ERR_NO_WORKER, "no worker can run this %s machine's tools", task->processor);
+        err_set(&err, ERR_NO_WORKER,
+                "no worker can run this team's stages with this %s machine's tools",
+                task->processor);
     task_fail(task, &err);
 }
 
@@ -279,7 +294,7 @@ void scheduler_tick(struct scheduler *scheduler, int64_t now_ms)
     scheduler_dispatch(scheduler);
 }
 
-json_t *scheduler_describe(struct scheduler *scheduler)
+json_t *scheduler_describe(struct scheduler *scheduler, const char *team)
 {
     LOCKED(&scheduler->lock);
     json_t *workers = json_array();
@@ -287,14 +302,15 @@ json_t *scheduler_describe(struct scheduler *scheduler)
     const struct worker *worker;
     const struct task *task;
     LIST_FOREACH (worker, &scheduler->workers, link)
-        json_array_append_new(workers, json_pack("{s:o,s:o,s:I,s:I,s:I,s:o,s:o}", "name",
-                                                 json_text(worker->offer.name), "processor",
-                                                 json_text(worker->offer.processor), "slots",
-                                                 (json_int_t)worker->offer.slots, "busy",
-                                                 (json_int_t)worker->busy, "memory",
-                                                 (json_int_t)worker->offer.memory, "toolchains",
-                                                 json_texts(&worker->offer.toolchains), "gpus",
-                                                 json_texts(&worker->offer.gpus)));
+        if (serves(worker, team))
+            json_array_append_new(workers, json_pack("{s:o,s:o,s:I,s:I,s:I,s:o,s:o}", "name",
+                                                     json_text(worker->offer.name), "processor",
+                                                     json_text(worker->offer.processor), "slots",
+                                                     (json_int_t)worker->offer.slots, "busy",
+                                                     (json_int_t)worker->busy, "memory",
+                                                     (json_int_t)worker->offer.memory, "toolchains",
+                                                     json_texts(&worker->offer.toolchains), "gpus",
+                                                     json_texts(&worker->offer.gpus)));
     TAILQ_FOREACH (task, &scheduler->queue, link)
         queued++;
     return json_pack("{s:o,s:I,s:I,s:I}", "workers", workers, "jobs", (json_int_t)scheduler->jobs,

@@ -4,13 +4,15 @@
 #include "graph/runner.h"
 #include "net/json.h"
 #include "net/protocol.h"
+#include "tokens.h"
 
 struct scheduler *scheduler_new(int64_t now_ms);
 void scheduler_free(struct scheduler *scheduler);
 /* Gives up on silent workers, and on stages that no worker can run. Call it a few times a second.
  */
 void scheduler_tick(struct scheduler *scheduler, int64_t now_ms);
-json_t *scheduler_describe(struct scheduler *scheduler);
+/* Lists only the workers that serve `team`. */
+json_t *scheduler_describe(struct scheduler *scheduler, const char *team);
 /* Whether some worker has this program or library of its own. */
 bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
 
@@ -40,7 +42,7 @@ struct worker_name {
 };
 /* Begins a poll. Stages that were sent to the worker and are not in `running` run again.
  * `wake` is written when there are orders, until scheduler_take_orders. */
-void scheduler_poll(struct scheduler *scheduler, const struct digest *owner, struct span offer,
+void scheduler_poll(struct scheduler *scheduler, const struct token *token, struct span offer,
                     const struct task_ids *running, int wake, int64_t now_ms);
 /* Ends the poll: writes the ids to cancel, then each new task's id, job and stage. */
 void scheduler_take_orders(struct scheduler *scheduler, const struct worker_name *name, int wake,

@@ -8,6 +8,9 @@
 enum {
     MOST_JOBS = 4096,
     MOST_ATTEMPTS = 3,
+    /* A worker with a full disk fails at once, and would otherwise be the first to be free. */
+    FAULTS_TO_SET_ASIDE = 2,
+    ASIDE_MS = 60000,
     /* How long a stage waits for a fitting worker after the server starts or a worker is lost. */
     GRACE_MS = 5000,
     TASK_BUCKETS = 1 << 12,
@@ -85,6 +88,9 @@ struct worker {
     int wake; /* -1 between polls */
     int64_t seen_ms;
     bool is_retiring;
+    char team[LONGEST_TEAM + 1]; /* the only one that it serves; "" for all */
+    unsigned faults;             /* in a row */
+    int64_t aside_until_ms;
 };
 
 struct scheduler {

@@ -29,10 +29,10 @@ static void update_offer(struct worker *worker, struct span offer)
     offer_decode(&(struct wire){ worker->encoded_offer, false }, &worker->arena, &worker->offer);
 }
 
-void scheduler_poll(struct scheduler *scheduler, const struct digest *owner, struct span offer,
+void scheduler_poll(struct scheduler *scheduler, const struct token *token, struct span offer,
                     const struct task_ids *running, int wake, int64_t now_ms)
 {
-    struct worker_name name = { *owner, get_text(&(struct wire){ offer, false }) };
+    struct worker_name name = { token->id, get_text(&(struct wire){ offer, false }) };
     struct err dropped;
     err_set(&dropped, ERR_FAULT, "workers dropped the stage %d times", MOST_ATTEMPTS);
     LOCKED(&scheduler->lock);
@@ -40,6 +40,7 @@ void scheduler_poll(struct scheduler *scheduler, const struct digest *owner, str
     if (!worker) {
         worker = must_have(calloc(1, sizeof *worker));
         worker->id = worker_id(&name);
+        snprintf(worker->team, sizeof worker->team, "%s", token->team);
         TAILQ_INIT(&worker->tasks);
         LIST_INSERT_HEAD(&scheduler->workers, worker, link);
         update_offer(worker, offer);
@@ -128,10 +129,26 @@ static void finish_task(struct scheduler *scheduler, struct task *task, const st
     task_tell_watchers(task, event);
     task->finished_as = ++scheduler->stages_run;
     scheduler->peaks[task->peak_cell] = event->result.peak_memory + 1;
+    task->worker->faults = 0;
+    task->worker->aside_until_ms = 0;
     task->finished_ms = scheduler->now_ms;
     task_move(task, &scheduler->finished, NULL);
     if (!result_ok(&event->result))
         task_free(task);
+}
+
+static void try_again(struct scheduler *scheduler, struct task *task, const struct err *why)
+{
+    struct worker *worker = task->worker;
+    /* A tool that crashes may do so on any worker, so only the machine's own failures count. */
+    if (why->code == ERR_SYSTEM && ++worker->faults >= FAULTS_TO_SET_ASIDE) {
+        worker->aside_until_ms = scheduler->now_ms + ASIDE_MS;
+        LOG("worker-set-aside", "worker", worker->offer.name, "why", why->text);
+    }
+    /* The kernel may have killed it for memory, so the next run has less company. */
+    task_move(task, NULL, NULL);
+    task->memory *= 2;
+    task_retry(scheduler, task, why);
 }
 
 void scheduler_report(struct scheduler *scheduler, const struct worker_name *name, uint64_t id,
@@ -147,7 +164,7 @@ void scheduler_report(struct scheduler *scheduler, const struct worker_name *nam
     } else if (event->kind == EVENT_RESULT) {
         finish_task(scheduler, task, event);
     } else if (event->fault.code == ERR_FAULT || event->fault.code == ERR_SYSTEM) {
-        task_retry(scheduler, task, &event->fault);
+        try_again(scheduler, task, &event->fault);
     } else {
         task_fail(task, &event->fault);
     }

@@ -24,7 +24,7 @@ static const char *find_url(struct arena *arena, const char *data_dir, struct er
 
 static int create(struct arena *arena, char **argv)
 {
-    struct token token = { .team = "default" };
+    struct token token = { 0 };
     struct join join = { 0 };
     const char *data = NULL, *role = NULL;
     uint64_t days = 0;
@@ -36,7 +36,7 @@ static int create(struct arena *arena, char **argv)
             DATA_OPTION(&data),
             { "--role", "ROLE", "client, worker or admin", .text = &role },
             { "--name", "NAME", "who or what will use it", .text = &token.name },
-            { "--team", "TEAM", "whose sources and results it shares (default)",
+            { "--team", "TEAM", "a client's team (default), or the only one that a worker serves",
               .text = &token.team },
             { "--publish", NULL, "its builds give the team hits without preprocessing",
               .flag = &token.may_publish },
@@ -52,6 +52,8 @@ static int create(struct arena *arena, char **argv)
     options_parse(arena, &command, argv);
     if (!data || !token.name || (token.role = role_named(role)) == ROLES || days > 1000000)
         options_refuse(&command, "give --data, --name and a --role of client, worker or admin");
+    if (!token.team)
+        token.team = token.role == ROLE_WORKER ? "" : "default";
     token.may_use_gpus = !no_gpu;
     token.may_publish |= token.role == ROLE_ADMIN;
     token.expires_s = days ? time(NULL) + (int64_t)days * 86400 : 0;

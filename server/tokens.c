@@ -7,7 +7,7 @@
 #include <time.h>
 
 #define COLUMNS "name, team, role, may_publish, may_use_gpus, is_revoked, expires_s, id"
-enum { SCHEMA_VERSION = 1, LONGEST_NAME = 64 };
+enum { SCHEMA_VERSION = 1 };
 
 struct tokens {
     pthread_mutex_t lock;
@@ -97,16 +97,16 @@ void tokens_release(struct tokens **tokens)
 static bool is_team_name(const char *name)
 {
     size_t n = strlen(name);
-    return n && n <= LONGEST_NAME && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
+    return n && n <= LONGEST_TEAM && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
 }
 
 bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret,
                 struct err *err)
 {
     struct digest id = digest_of(span_of(secret));
-    if (!is_team_name(token->team))
+    if (!is_team_name(token->team) && (*token->team || token->role != ROLE_WORKER))
         return err_set(err, ERR_INVALID, "a team's name has 1 to %d of a-z, 0-9, '-' and '_'",
-                       LONGEST_NAME);
+                       LONGEST_TEAM);
     LOCKED(&tokens->lock);
     STATEMENT(insert, tokens, "INSERT INTO tokens (" COLUMNS ") VALUES (?, ?, ?, ?, ?, 0, ?, ?)");
     sqlite3_bind_text(insert, 1, token->name, -1, NULL);

@@ -10,8 +10,11 @@ const char *role_name(enum role role);
 /* ROLES if there is none of that name. */
 enum role role_named(const char *name);
 
+enum { LONGEST_TEAM = 64 };
+
 struct token {
-    const char *name, *team;
+    const char *name;
+    const char *team; /* "" for a worker that serves every team */
     enum role role;
     bool may_publish, may_use_gpus, is_revoked;
     int64_t expires_s; /* since 1970; 0 for never */

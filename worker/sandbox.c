@@ -169,7 +169,7 @@ static bool tool_started(int status_fd, const struct capture *capture, struct er
     VIEW(status);
     struct span said = span_trim(buf_span(&capture->errors));
     return (view_fd(&status, status_fd) && span_contains(status.bytes, "\"exit-code\"")) ||
-           err_set(err, ERR_FAULT, "the sandbox did not start: %.*s", (int)said.n, said.at);
+           err_set(err, ERR_SYSTEM, "the sandbox did not start: %.*s", (int)said.n, said.at);
 }
 
 bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result *result,

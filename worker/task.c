@@ -137,9 +137,9 @@ static void *run_task(void *context)
         arena_printf(&task->arena, "%lld", (long long)(clock_ms() - began)));
     if (!ok) {
         err_wrap(&fault.fault, "on worker '%s'", worker->offer.name);
-        /* Another try may do better, unless the stage itself is at fault or a file is gone. */
+        /* To a client, these codes would speak of its own token and connection. */
         if (fault.fault.code != ERR_LIMIT && fault.fault.code != ERR_INVALID &&
-            fault.fault.code != ERR_MISSING)
+            fault.fault.code != ERR_MISSING && fault.fault.code != ERR_SYSTEM)
             fault.fault.code = ERR_FAULT;
         report(task, &fault, &(struct digests){ 0 }, &ignored);
     }

@@ -353,16 +353,16 @@ static bool check_machine(const struct workspace *space, const struct capture *c
 {
     /* 126 and 127 come from the loader, and 128 + N from a signal; ptxas's errors give 255. */
     bool abnormal = capture->status < 0 || (capture->status >= 126 && capture->status < 255);
-    if (!abnormal &&
-        !mentions(capture, STRS("No space left on device", "Disk quota exceeded", "ut of memory",
-                                "emory allocation failure", "Cannot allocate memory",
-                                "signal terminated program", "File size limit",
-                                "Resource temporarily unavailable")))
+    bool is_full = mentions(capture, STRS("No space left on device", "Disk quota exceeded"));
+    if (!abnormal && !is_full &&
+        !mentions(capture, STRS("ut of memory", "emory allocation failure",
+                                "Cannot allocate memory", "signal terminated program",
+                                "File size limit", "Resource temporarily unavailable")))
         return true;
     struct span said = span_trim(buf_span(&capture->errors));
-    return err_set(err, ERR_FAULT, "%s ended abnormally with status %d: %.*s",
-                   tool_name(space->stage->tool), capture->status, said.n > 300 ? 300 : (int)said.n,
-                   said.at);
+    return err_set(err, is_full ? ERR_SYSTEM : ERR_FAULT,
+                   "%s ended abnormally with status %d: %.*s", tool_name(space->stage->tool),
+                   capture->status, said.n > 300 ? 300 : (int)said.n, said.at);
 }
 
 bool workspace_collect(struct workspace *space, const struct capture *capture,

@@ -9,13 +9,14 @@ struct bench {
     struct scheduler *scheduler;
     int wake;
     int64_t now;
+    const char *team; /* of the next worker to join */
     struct task_ids running, cancelled;
 };
 
 static int set_up(void **state)
 {
     static struct bench bench;
-    bench = (struct bench){ .scheduler = scheduler_new(0), .wake = eventfd(0, 0) };
+    bench = (struct bench){ .scheduler = scheduler_new(0), .wake = eventfd(0, 0), .team = "" };
     *state = &bench;
     return 0;
 }
@@ -51,8 +52,8 @@ static const char *poll_as(struct bench *bench, const char *session, uint64_t sl
     struct strs started = { 0 };
     offer_encode(&(struct worker_offer){ session, session, "cpu", slots, .memory = memory },
                  &offer);
-    scheduler_poll(bench->scheduler, &name.owner, buf_span(&offer), &bench->running, bench->wake,
-                   bench->now);
+    scheduler_poll(bench->scheduler, &(struct token){ .team = bench->team }, buf_span(&offer),
+                   &bench->running, bench->wake, bench->now);
     scheduler_take_orders(bench->scheduler, &name, bench->wake, &orders);
     struct wire in = { span_copy(&bench->arena, buf_span(&orders)), false };
     for (bench->cancelled = task_ids_decode(&in, &bench->arena); in.rest.n;) {
@@ -148,6 +149,35 @@ TEST(orders_that_never_arrived_are_given_again)
     seat_close(seat);
 }
 
+TEST(a_worker_of_one_team_gets_no_other_stage)
+{
+    struct bench *bench = *state;
+    struct seat *red = sit(bench, "red", "a"), *blue = sit(bench, "blue", "b");
+    submit(bench, blue, "theirs", 1);
+    submit(bench, red, "ours", 1);
+    bench->team = "red";
+    assert_string_equal(poll_as(bench, "w", 8, UINT32_MAX), "ours");
+    seat_close(red);
+    seat_close(blue);
+}
+
+TEST(a_worker_that_keeps_failing_is_set_aside)
+{
+    struct bench *bench = *state;
+    struct seat *seat = sit(bench, "team", "user");
+    struct event fault = { EVENT_FAULT, .fault.code = ERR_SYSTEM };
+    poll_as(bench, "sound", 1, UINT32_MAX);
+    submit(bench, seat, "stage", 1);
+    for (int i = 0; i < 2; i++) {
+        assert_string_equal(poll_as(bench, "broken", 1, UINT32_MAX), "stage");
+        scheduler_report(bench->scheduler, &(struct worker_name){ .session = "broken" },
+                         bench->running.at[i], &fault);
+    }
+    assert_string_equal(poll_as(bench, "broken", 1, UINT32_MAX), "");
+    assert_string_equal(poll_as(bench, "sound", 1, UINT32_MAX), "stage");
+    seat_close(seat);
+}
+
 #define ON_BENCH(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -158,6 +188,8 @@ int main(void)
         ON_BENCH(equal_stages_run_once_within_a_team_and_survive_a_cancel),
         ON_BENCH(a_lost_stage_runs_elsewhere_until_it_has_lost_three_workers),
         ON_BENCH(orders_that_never_arrived_are_given_again),
+        ON_BENCH(a_worker_of_one_team_gets_no_other_stage),
+        ON_BENCH(a_worker_that_keeps_failing_is_set_aside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
