@@ -186,7 +186,7 @@ static bool conclude_local(struct conclusion *conclusion, const struct step *ste
     }
     capture.terminal = call->terminal;
     if (!prepare_local(conclusion, step, &command, &env) ||
-        !proc_capture(&(struct proc){ .argv = STRS("/bin/sh", "-c", command), .env = env.at },
+        !proc_capture(&(struct proc){ "/bin/sh", STRS("sh", "-c", command), .env = env.at },
                       &capture, conclusion->err))
         return false;
     tell_result(conclusion, &(struct result){ .status = capture.status < 0 ? 128 - capture.status
