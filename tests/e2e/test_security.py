@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, SMALL, Farm, clean_env, run
+from harness import BIN, NVCC, SMALL, Farm, clean_env, run
 
 
 def with_part(join, index, text):
@@ -118,6 +118,24 @@ def test_secrets_are_private_hashed_and_out_of_logs_and_arguments(new_client):
     assert [stat.S_IMODE(path.stat().st_mode) for path in client.home.glob("run/agent-*")] == [
         0o700
     ]
+
+
+def test_a_record_cannot_make_a_client_write_another_file(new_client, team_token):
+    # MAKELEVEL is no part of a record, so this one fits a call whose plan has another output.
+    publisher = new_client(team_token("--publish"), MAKELEVEL=1)
+    publisher.write("unit.cu", SMALL)
+    script = publisher.write("nvcc-odd", f'#!/bin/sh\nexec {NVCC} "$@" ${{MAKELEVEL:+-o other}}\n')
+    script.chmod(0o755)
+    publisher.rnvcc(script, "-ptx", "unit.cu")
+    (publisher.dir / "other").unlink()
+    same = new_client(team_token(), publisher.dir, MAKELEVEL=2)
+    same.rnvcc(script, "-ptx", "unit.cu")
+    assert not same.stats()["run"]
+    (publisher.dir / "other").unlink()
+    victim = new_client(team_token(), publisher.dir)
+    victim.env.pop("MAKELEVEL", None)
+    victim.rnvcc(script, "-ptx", "unit.cu")
+    assert (victim.dir / "unit.ptx").exists() and not (victim.dir / "other").exists()
 
 
 def attempt(client, fake_nvcc, *actions, **options):
