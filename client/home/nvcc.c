@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #define CALLERS "RNVCC_CALLERS"
-enum { MOST_LINKS = 40 };
 
 bool nvcc_is_named_by(const char *argument)
 {

@@ -126,12 +126,16 @@ static void take_note(struct reader *reader, enum meaning meaning, const char *w
         strs_add(reader->arena, &args->inputs, word);
 }
 
+const char *args_gencode(struct arena *arena, const char *arch)
+{
+    return arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", arch, arch);
+}
+
 static struct strs gencodes(struct arena *arena, const struct strs *archs)
 {
     struct strs words = { 0 };
     EACH (arch, archs)
-        strs_add(arena, &words,
-                 arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", *arch, *arch));
+        strs_add(arena, &words, args_gencode(arena, *arch));
     return words;
 }
 

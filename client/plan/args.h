@@ -29,6 +29,8 @@ struct args {
 /* With `native_archs` (such as "90"), those replace -arch=native. */
 void args_read(struct args *args, struct arena *arena, const char *const *argv,
                const struct strs *native_archs);
+/* The flag for machine code of one architecture, such as "90a", and no PTX. */
+const char *args_gencode(struct arena *arena, const char *arch);
 /* The distinct architectures of GPUs that are each "sm_NN MODEL". Fails if there are none. */
 bool args_archs_of(const struct strs *gpus, struct arena *arena, struct strs *archs,
                    struct err *err);

@@ -6,6 +6,7 @@
 #include "base/proc.h"
 #include "base/thread.h"
 #include "base/wire.h"
+#include "plan/args.h"
 #include "report/ptxas_log.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -24,9 +25,7 @@ struct builder {
 
 void build_add_target(struct build *build, struct arena *arena, struct arch arch)
 {
-    const char *target = arch_text(arena, arch);
-    strs_add(arena, &build->words,
-             arena_printf(arena, "-gencode=arch=compute_%s,code=sm_%s", target, target));
+    strs_add(arena, &build->words, args_gencode(arena, arch_text(arena, arch)));
 }
 
 static struct digest_hex name_of(const struct build *build, struct arena *arena)

@@ -5,7 +5,7 @@
 #include "smoke/results.h"
 
 /* A test launches its kernel up to this many times its own limit, and a job also has to start. */
-enum { LAUNCHES_PER_TEST = 6, SANITIZER_SLOWDOWN = 10, START_SECONDS = 60 };
+enum { LAUNCHES_PER_TEST = 6, START_SECONDS = 60 };
 
 struct smoke {
     struct gpu_job job;
@@ -46,10 +46,8 @@ static bool compile(struct smoke *smoke, const struct request *request)
     const char *target = smoke->job.arch + strlen("sm_");
     strs_add_all(smoke->arena, &build->words, request->flags.at);
     strs_add_all(smoke->arena, &build->words,
-                 request->arch_flags.n
-                     ? request->arch_flags.at
-                     : STRS(arena_printf(smoke->arena, "-gencode=arch=compute_%s,code=sm_%s",
-                                         target, target)));
+                 request->arch_flags.n ? request->arch_flags.at
+                                       : STRS(args_gencode(smoke->arena, target)));
     strs_add(smoke->arena, &build->words, build->file = smoke->source);
     builds_run(&builds, path_join(smoke->arena, call->settings.cache_dir, "smoke"), smoke->arena);
     *smoke->err = build->err;

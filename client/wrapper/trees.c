@@ -2,8 +2,6 @@
 #include "base/env.h"
 #include <stdlib.h>
 
-enum { MOST_LINKS = 40 };
-
 static const char *shared(const struct tree_builder *builder, const char *path)
 {
     return site_share(&builder->call->site, builder->call->arena, path);

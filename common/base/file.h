@@ -47,6 +47,9 @@ void dir_remove(const char *path);
 /* Sorted; empty if the directory cannot be read. */
 struct strs dir_names(struct arena *arena, const char *path);
 
+/* The most links that one path may lead through, as in the kernel. */
+enum { MOST_LINKS = 40 };
+
 const char *path_base(const char *path);
 char *path_dir(struct arena *arena, const char *path);
 /* `path` itself if it is absolute. */

@@ -27,6 +27,9 @@ struct smoke_test {
     struct LIST_OF(struct expectation) expectations;
 };
 
+/* Under a sanitizer, a test's time limit is this many times as long. */
+enum { SANITIZER_SLOWDOWN = 10 };
+
 struct data_file {
     const char *name; /* as the description has it */
     struct span bytes;

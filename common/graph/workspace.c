@@ -8,7 +8,6 @@
 
 EMBED(stub_preload, PRELOAD_STUB_PATH)
 #define STUB_PRELOAD "/.rnvcc/stub.so"
-enum { MOST_LINKS = 40 };
 
 static const char *outside(const struct workspace *space, const char *path)
 {

@@ -71,12 +71,6 @@ struct chunk_index *chunk_index_new(struct arena *arena)
     return index;
 }
 
-void chunk_index_clear(struct chunk_index *index)
-{
-    LOCKED(&index->lock);
-    memset(index->sets, 0, sizeof index->sets);
-}
-
 static struct chunk_id owned_id(const char *owner, struct chunk_id id)
 {
     return id_of(&id, sizeof id, XXH3_64bits(owner, strlen(owner)));

@@ -22,7 +22,6 @@ void chunking_cut(struct span bytes, struct arena *arena, struct chunking *chunk
 /* Remembers where chunks and groups were seen, and forgets at random when it is full.
  * Safe to share between threads. Owners do not see each other's entries. */
 struct chunk_index *chunk_index_new(struct arena *arena);
-void chunk_index_clear(struct chunk_index *index);
 void chunk_index_add(struct chunk_index *index, const char *owner, const struct digest *blob,
                      const struct chunks *chunks);
 /* Looks up `chunk->id` and fills in the rest. */

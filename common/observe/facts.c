@@ -18,11 +18,6 @@ static bool has_value(enum fact_kind kind)
     return kind != FACT_ABSENT && kind != FACT_PRESENT;
 }
 
-const char *fact_path(const struct fact *fact, const struct site *site, struct arena *arena)
-{
-    return site_localise(site, arena, span_of(fact->subject)).at;
-}
-
 static const char *whole_environment(struct arena *arena)
 {
     struct strs all = env_current(arena), kept = { 0 };

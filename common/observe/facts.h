@@ -54,5 +54,3 @@ void facts_encode(struct facts *facts, struct buf *out);
  * With `into`, which then borrows the bytes, it also collects them with this machine's stamps. */
 const char *facts_check(struct span encoded, const struct site *site, struct arena *arena,
                         struct facts *into);
-/* The fact's subject as a path on this machine. */
-const char *fact_path(const struct fact *fact, const struct site *site, struct arena *arena);

@@ -1,7 +1,6 @@
 """rnvcc report, against ptxas, nvlink, the toolkit's occupancy calculator and a real driver."""
 
 import json
-import os
 import random
 import re
 import shutil
@@ -10,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import KERNELS, NVCC, SMALL, files_in, nvcc_version, run
+from harness import KERNELS, LONG, NVCC, SMALL, files_in, nvcc_version, run
 
 # Each kernel is heavy on another resource.
 VARIED = r"""
@@ -51,7 +50,6 @@ __global__ void fenced(float *data, int n) { asm volatile("bar.sync 11;"); *data
 }
 """
 VARIED_NAMES = ["light", "caller", "hungry", "spiller", "bounded", "tiled", "fenced"]
-LONG = os.environ.get("RNVCC_TEST_LONG") == "1"
 SPILLS = ["spill_store_bytes", "spill_load_bytes"]
 
 

@@ -4,13 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    FEWEST_TIMINGS = 3,
-    MOST_TIMINGS = 21,
-    TIMING_MS = 10,
-    SPIN_MS = 2,
-    SANITIZER_SLOWDOWN = 10
-};
+enum { FEWEST_TIMINGS = 3, MOST_TIMINGS = 21, TIMING_MS = 10, SPIN_MS = 2 };
 
 struct trial {
     struct arena arena;
