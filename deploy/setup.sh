@@ -5,7 +5,7 @@
 tools=$PWD/.tools
 build_packages=(build-essential cmake ninja-build pkg-config bubblewrap libcurl4-openssl-dev
   libmicrohttpd-dev libzstd-dev libssl-dev libjansson-dev libinih-dev libsqlite3-dev libxxhash-dev
-  libelf-dev libiberty-dev liblz4-dev)
+  libelf-dev libiberty-dev liblz4-dev libseccomp-dev libhiredis-dev libgnutls28-dev)
 cuda_wheels=('nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cuda-crt==13.0.*'
   'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*')
 
@@ -30,6 +30,18 @@ need_python() {
   [[ -x $tools/python/bin/pip ]] && return
   need_packages python3-venv ca-certificates
   /usr/bin/python3 -m venv "$tools/python"
+}
+
+# need_conda PROGRAM PACKAGE: leaves the program in PATH, from conda-forge if it is not installed.
+need_conda() {
+  PATH=$PATH:$tools/conda/$2/bin
+  command -v "$1" >/dev/null && return
+  if ! command -v micromamba >/dev/null; then
+    echo "The tests need $1. Install it, or micromamba, which can bring it from conda-forge." >&2
+    return 1
+  fi
+  echo "About to install into $tools/conda/$2, from conda-forge: $2"
+  micromamba create -q -y -p "$tools/conda/$2" -c conda-forge "$2" >/dev/null
 }
 
 # Leaves an nvcc in PATH. With none installed, it comes from NVIDIA's own packages on PyPI.

@@ -9,7 +9,8 @@ struct store api_team_store(const struct request *request, const char *team)
 static bool health(struct request *request, struct err *err)
 {
     (void)err;
-    request->text = "ok\n";
+    request->type = PLAIN_TEXT;
+    buf_add_text(&request->message, "ok\n");
     return true;
 }
 
@@ -17,7 +18,8 @@ static bool ca_certificate(struct request *request, struct err *err)
 {
     const struct server *server = request->context;
     (void)err;
-    request->text = server->authority.certificate;
+    request->type = PLAIN_TEXT;
+    buf_add_text(&request->message, server->authority.certificate);
     return true;
 }
 
@@ -35,7 +37,7 @@ static bool status(struct request *request, struct err *err)
     return true;
 }
 
-const struct route api_routes[] = {
+static const struct route routes[] = {
     { "GET", "/healthz", ANYONE, health },
     { "GET", "/ca.pem", ANYONE, ca_certificate },
     { "GET", "/v1/status", ANY_TOKEN, status },
@@ -51,3 +53,5 @@ const struct route api_routes[] = {
     { "POST", "/v1/work/report", WORKERS, api_task_report },
     { 0 },
 };
+
+const struct service core_service = { routes };

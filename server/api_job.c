@@ -2,7 +2,7 @@
 #include "api.h"
 #include "base/clock.h"
 #include "base/map.h"
-#include "net/log.h"
+#include "dashboard/history.h"
 #include "net/pack.h"
 #include <sys/eventfd.h>
 
@@ -122,14 +122,6 @@ static void write_failure(const struct job *job, const struct err *err, struct b
         put_err(reply, err);
 }
 
-static void log_end(const struct job *job, const char *end)
-{
-    const struct token *token = &job->request->token;
-    LOG("job", "job", job->id, "user", token->name, "team", token->team, "file", job->graph.label,
-        "end", end, "ms",
-        arena_printf(job->arena, "%lld", (long long)(clock_ms() - job->began_ms)));
-}
-
 static void take_events(struct job *job, struct buf *frames)
 {
     for (struct event event; seat_next_event(job->seat, job->arena, &event);) {
@@ -177,7 +169,9 @@ static bool next_frames(void *state, struct buf *frames)
     leave_seat(job);
     if (!(ok = ok && write_outcome(job, &reply, &err)))
         write_failure(job, &err, &reply);
-    log_end(job, ok ? "done" : err.text);
+    history_add(job->server, &(struct ended_job){ job->id, &job->request->token, &job->graph,
+                                                  runner_outcome(job->runner), ok ? NULL : &err,
+                                                  clock_ms() - job->began_ms });
     stream_send(frames, buf_span(&reply), true);
     return false;
 }
@@ -225,8 +219,6 @@ bool api_run_job(struct request *request, struct err *err)
     if (!read_job(job, &request->in, err))
         return false;
     job->runner = runner_new(job->arena, &job->graph, &job->store, start_stage, job);
-    job->seat = seat_open(job->server->scheduler, token->team,
-                          arena_printf(job->arena, "%s/%s", token->team, token->name), job->id,
-                          job->wake, err);
+    job->seat = seat_open(job->server->scheduler, token, job->id, job->wake, err);
     return job->seat;
 }

@@ -20,7 +20,7 @@ struct exchange {
     struct request request;
     const struct route *route;
     struct err refusal;
-    struct buf body, expanded, frames;
+    struct buf body, frames;
     size_t received, frames_sent;
     bool stream_ended;
 };
@@ -42,36 +42,57 @@ bool request_wait(const struct request *request, int wake, int timeout_ms)
     return !watched[0].revents;
 }
 
-static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned status,
-                                     const char *type, struct MHD_Response *response)
+const char *request_header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+const char *request_query(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static enum MHD_Result send_response(const struct request *request, const char *type,
+                                     struct MHD_Response *response)
 {
     MHD_add_response_header(must_have(response), MHD_HTTP_HEADER_CONTENT_TYPE, type);
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    for (size_t i = 0; i + 1 < request->headers.n; i += 2)
+        MHD_add_response_header(response, request->headers.at[i], request->headers.at[i + 1]);
+    enum MHD_Result result =
+        MHD_queue_response(request->connection, request->status ?: MHD_HTTP_OK, response);
     MHD_destroy_response(response);
     return result;
 }
 
-static enum MHD_Result send_json(struct MHD_Connection *connection, unsigned status,
-                                 const json_t *json)
+static enum MHD_Result send_json(const struct request *request, const json_t *json)
 {
     char *text = must_have(json_dumps(json, JSON_COMPACT));
     return send_response(
-        connection, status, "application/json",
+        request, "application/json",
         MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
 }
 
-static enum MHD_Result send_error(struct MHD_Connection *connection, const struct err *err)
+static enum MHD_Result send_buffer(const struct request *request, const char *type,
+                                   const struct buf *body)
+{
+    return send_response(
+        request, type, MHD_create_response_from_buffer(body->n, body->at, MHD_RESPMEM_PERSISTENT));
+}
+
+static enum MHD_Result send_error(struct request *request, const struct err *err)
 {
     static const unsigned statuses[ERR_CODES] = {
-        [ERR_INVALID] = 400,   [ERR_VERSION] = 400,   [ERR_TOKEN] = 401,
-        [ERR_FORBIDDEN] = 403, [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409,
-        [ERR_LIMIT] = 413,     [ERR_BUSY] = 429,      [ERR_NO_WORKER] = 503,
+        [ERR_INVALID] = 400,   [ERR_VERSION] = 400,     [ERR_TOKEN] = 401, [ERR_FORBIDDEN] = 403,
+        [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409,     [ERR_LIMIT] = 413, [ERR_BUSY] = 429,
+        [ERR_NO_WORKER] = 503, [ERR_UNREACHABLE] = 503,
     };
     JSON(json, json_pack("{s:{s:s,s:o}}", "error", "code", err_code_name(err->code), "message",
                          json_text(err->text)));
     if (err->code == ERR_SYSTEM)
         LOG("error", "message", err->text);
-    return send_json(connection, statuses[err->code] ? statuses[err->code] : 500, json);
+    request->status = statuses[err->code] ?: 500;
+    return send_json(request, json);
 }
 
 static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
@@ -93,94 +114,112 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     return (ssize_t)size;
 }
 
-static enum MHD_Result send_reply(struct MHD_Connection *connection, struct exchange *exchange)
+static enum MHD_Result send_reply(struct exchange *exchange)
 {
     static const char binary[] = "application/octet-stream";
     struct request *request = &exchange->request;
     if (request->json)
-        return send_json(connection, 200, request->json);
-    if (request->text)
-        return send_response(connection, 200, "text/plain; charset=utf-8",
-                             MHD_create_response_from_buffer(strlen(request->text),
-                                                             (void *)request->text,
-                                                             MHD_RESPMEM_MUST_COPY));
+        return send_json(request, request->json);
+    if (request->type)
+        return send_buffer(request, request->type, &request->message);
     if (request->stream.next)
-        return send_response(connection, 200, binary,
+        return send_response(request, binary,
                              MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,
                                                                read_stream, exchange, NULL));
     stream_send(&exchange->frames, buf_span(&request->message), false);
     buf_release(&request->message);
-    return send_response(connection, 200, binary,
-                         MHD_create_response_from_buffer(exchange->frames.n, exchange->frames.at,
-                                                         MHD_RESPMEM_PERSISTENT));
+    return send_buffer(request, binary, &exchange->frames);
 }
 
-static const char *header(struct MHD_Connection *connection, const char *name)
-{
-    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
-}
-
-static bool authorise(const struct http *http, struct MHD_Connection *connection,
-                      struct exchange *exchange, struct err *err)
+static bool authorise(const struct http *http, struct exchange *exchange, struct err *err)
 {
     static const char scheme[] = "Bearer ";
-    const char *credentials = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
-    struct token *token = &exchange->request.token;
+    struct request *request = &exchange->request;
+    const char *credentials = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
+    struct token *token = &request->token;
     enum access access = exchange->route->access;
     if (!credentials || !text_starts(credentials, scheme))
         return err_set(err, ERR_TOKEN, "this request needs a token");
-    if (!tokens_check(http->tokens, credentials + sizeof scheme - 1, &exchange->request.arena,
-                      token, err))
+    if (!tokens_check(http->tokens, credentials + sizeof scheme - 1, &request->arena, token, err))
         return false;
     if (access != ANY_TOKEN && (access == WORKERS) != (token->role == ROLE_WORKER))
         return err_set(err, ERR_FORBIDDEN,
                        "the token '%s' has the role %s, but this needs the role %s", token->name,
                        role_name(token->role), access == WORKERS ? "worker" : "client");
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_S);
+    MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_S);
     return true;
 }
 
-static bool check_size(uint64_t size, struct err *err)
+static uint64_t stated_length(const struct request *request)
 {
-    return size <= MOST_BODY_BYTES ||
-           err_set(err, ERR_LIMIT, "the request is past the limit of %d MiB",
-                   MOST_BODY_BYTES >> 20);
+    return strtoull(request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH) ?: "0", NULL, 10);
 }
 
-static bool admit(const struct http *http, struct MHD_Connection *connection, const char *method,
-                  const char *path, struct exchange *exchange, struct err *err)
+static bool check_size(const struct route *route, uint64_t size, struct err *err)
 {
-    const char *version = header(connection, PROTOCOL_HEADER);
-    const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    const struct route *route = http->routes;
-    while (route->path && !(text_is(route->path, path) && text_is(route->method, method)))
-        route++;
-    exchange->route = route;
-    if (route->path && route->access == ANYONE)
+    size_t most = route->most_plain_bytes ?: MOST_BODY_BYTES;
+    return size <= most || err_set(err, ERR_LIMIT, "the request is past the limit of %zu %s",
+                                   most >> (most >> 20 ? 20 : 10), most >> 20 ? "MiB" : "KiB");
+}
+
+static const struct route *find_route(const struct http *http, const char *method, const char *path)
+{
+    for (const struct route *const *table = http->routes; *table; table++)
+        for (const struct route *route = *table; route->path; route++)
+            if (text_is(route->method, method) && text_matches(path, STRS(route->path)))
+                return route;
+    return NULL;
+}
+
+static bool admit(const struct http *http, const char *method, const char *path,
+                  struct exchange *exchange, struct err *err)
+{
+    struct request *request = &exchange->request;
+    const char *version = request_header(request, PROTOCOL_HEADER);
+    const struct route *route = exchange->route = find_route(http, method, path);
+    if (route)
+        request->tail = arena_strdup(&request->arena, path + strcspn(route->path, "*"));
+    if (route && route->access == ANYONE)
         return true;
     if (version && !text_is(version, PROTOCOL_VERSION))
         return err_set(err, ERR_VERSION,
                        "the server speaks protocol " PROTOCOL_VERSION
-                       " and its peer %.20s; upgrade "
-                       "the one with the lower number",
+                       " and its peer %.20s; upgrade the one with the lower number",
                        version);
-    if (!route->path)
+    if (!route)
         return err_set(err, ERR_NOT_FOUND, "there is no %.10s %.100s here", method, path);
-    return authorise(http, connection, exchange, err) &&
-           check_size(length ? strtoull(length, NULL, 10) : 0, err);
+    return authorise(http, exchange, err) && check_size(route, stated_length(request), err);
 }
 
-static enum MHD_Result respond(struct MHD_Connection *connection, struct exchange *exchange)
+static bool read_body(struct exchange *exchange, struct err *err)
 {
+    BUF(compressed);
+    if (!text_is(exchange->route->method, "POST") || exchange->route->most_plain_bytes)
+        return true;
+    compressed = exchange->body;
+    exchange->body = (struct buf){ 0 };
+    return message_expand(buf_span(&compressed), &exchange->body, err);
+}
+
+static enum MHD_Result respond(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
     struct err *err = &exchange->refusal;
-    if (err->code || (text_is(exchange->route->method, "POST") &&
-                      !message_expand(buf_span(&exchange->body), &exchange->expanded, err)))
-        return send_error(connection, err);
-    buf_release(&exchange->body);
-    exchange->request.in = (struct wire){ buf_span(&exchange->expanded), false };
-    if (!exchange->route->handle(&exchange->request, err))
-        return send_error(connection, err);
-    return send_reply(connection, exchange);
+    if (err->code || !read_body(exchange, err))
+        return send_error(request, err);
+    request->in = (struct wire){ buf_span(&exchange->body), false };
+    return exchange->route->handle(request, err) ? send_reply(exchange) : send_error(request, err);
+}
+
+static enum MHD_Result take_upload(struct exchange *exchange, struct span bytes)
+{
+    exchange->received += bytes.n;
+    if (!exchange->refusal.code && exchange->route->access != ANYONE &&
+        check_size(exchange->route, exchange->received, &exchange->refusal)) {
+        buf_add_span(&exchange->body, bytes);
+        return MHD_YES;
+    }
+    return exchange->received - exchange->body.n <= MOST_DRAINED_BYTES ? MHD_YES : MHD_NO;
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
@@ -189,28 +228,21 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 {
     const struct http *http = context;
     struct exchange *exchange = *state;
+    struct span bytes = { upload, *upload_size };
     (void)version;
-    if (!exchange) {
-        *state = exchange = must_have(calloc(1, sizeof *exchange));
-        exchange->request.context = http->context;
-        exchange->request.socket =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
-        if (admit(http, connection, method, path, exchange, &exchange->refusal) || !length ||
-            strtoull(length, NULL, 10) <= MOST_DRAINED_BYTES)
-            return MHD_YES;
-        return send_error(connection, &exchange->refusal);
-    }
-    if (!*upload_size)
-        return respond(connection, exchange);
-    exchange->received += *upload_size;
-    bool wanted = !exchange->refusal.code && exchange->route->access != ANYONE;
-    if (exchange->received > (wanted ? MOST_BODY_BYTES : MOST_DRAINED_BYTES))
-        return MHD_NO;
-    if (wanted)
-        buf_add(&exchange->body, upload, *upload_size);
     *upload_size = 0;
-    return MHD_YES;
+    if (exchange)
+        return bytes.n ? take_upload(exchange, bytes) : respond(exchange);
+    *state = exchange = must_have(calloc(1, sizeof *exchange));
+    struct request *request = &exchange->request;
+    request->context = http->context;
+    request->connection = connection;
+    request->socket =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (admit(http, method, path, exchange, &exchange->refusal) ||
+        stated_length(request) <= MOST_DRAINED_BYTES)
+        return MHD_YES;
+    return send_error(request, &exchange->refusal);
 }
 
 static void on_completed(void *context, struct MHD_Connection *connection, void **state,
@@ -226,7 +258,6 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     json_decref(request->json);
     buf_release(&request->message);
     buf_release(&exchange->body);
-    buf_release(&exchange->expanded);
     buf_release(&exchange->frames);
     arena_release(&request->arena);
     free(exchange);

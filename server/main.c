@@ -10,9 +10,13 @@
 
 enum { TICK_MS = 200 };
 
+static const struct service *const services[] = { &core_service, &compile_service,
+                                                  &dashboard_service, &toolkit_service };
+
 struct settings {
     const char *data, *listen, *url;
     uint64_t cache_size;
+    struct strs toolkits;
 };
 
 static struct settings read_settings(struct arena *arena, char **argv)
@@ -30,6 +34,8 @@ static struct settings read_settings(struct arena *arena, char **argv)
               .text = &settings.url },
             { "--cache-size", "SIZE", "the most disk space for the cache (20G)",
               .number = &settings.cache_size },
+            { "--offer-toolkit", "DIR", "a CUDA toolkit that clients may pull",
+              .list = &settings.toolkits },
             { 0 } },
         OPERANDS_NONE
     };
@@ -68,6 +74,10 @@ static bool start(struct arena *arena, struct settings *settings, struct server 
     if (listener < 0)
         return false;
     settings->url = settings->url ? settings->url : default_url(arena, host, port);
+    server->join = (struct join){ settings->url, server->authority.pin };
+    for (size_t i = 0; i < COUNT(services); i++)
+        if (services[i]->start && !services[i]->start(server, arena, err))
+            return false;
     return join_check_url(settings->url, err) &&
            (http->identity_pem =
                 authority_issue(&server->authority, arena,
@@ -91,7 +101,9 @@ int main(int argc, char **argv)
     if (argc > 1 && text_is(argv[1], "token"))
         return token_command(argv + 2);
     struct settings settings = read_settings(&arena, argv + 1);
-    struct server server = { .chunks = chunk_index_new(&arena) };
+    struct server server = { .chunks = chunk_index_new(&arena),
+                             .data_dir = settings.data,
+                             .offered_toolkits = settings.toolkits };
     struct err err;
     if (!daemon_begin(settings.data, &err) ||
         !authority_open(&server.authority, &arena, settings.data, &err) ||
@@ -99,7 +111,10 @@ int main(int argc, char **argv)
                                           settings.cache_size, &err)))
         return err_report(&err);
     SCOPED(tokens_release) struct tokens *tokens = tokens_open(settings.data, &err);
-    struct http http = { api_routes, &server, tokens, NULL, NULL };
+    const struct route *routes[COUNT(services) + 1] = { 0 };
+    for (size_t i = 0; i < COUNT(services); i++)
+        routes[i] = services[i]->routes;
+    struct http http = { routes, &server, server.tokens = tokens, NULL, NULL };
     server.scheduler = scheduler_new(clock_ms());
     bool started = tokens && start(&arena, &settings, &server, &http, &err);
     if (started) {
@@ -108,6 +123,9 @@ int main(int argc, char **argv)
         for (; !daemon_is_stopping(); clock_sleep_ms(TICK_MS))
             scheduler_tick(server.scheduler, clock_ms());
         http_stop(&http);
+        for (size_t i = 0; i < COUNT(services); i++)
+            if (services[i]->stop)
+                services[i]->stop(&server);
         pthread_join(housekeeper, NULL);
     }
     scheduler_free(server.scheduler);

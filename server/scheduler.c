@@ -121,6 +121,9 @@ static bool serves(const struct worker *worker, const char *team)
 /* With `if_sent`, as it would be once the client has sent what the store lacks. */
 static bool can_run(const struct worker *worker, const struct task *task, bool if_sent)
 {
+    EACH (trait, &task->traits)
+        if (!strs_has(&worker->offer.traits, *trait))
+            return false;
     return !worker->is_retiring && serves(worker, task->team) &&
            (!*task->processor || text_is(worker->offer.processor, task->processor)) &&
            (!task->gpu || strs_has(&worker->offer.gpus, task->gpu)) &&
@@ -297,24 +300,61 @@ void scheduler_tick(struct scheduler *scheduler, int64_t now_ms)
 json_t *scheduler_describe(struct scheduler *scheduler, const char *team)
 {
     LOCKED(&scheduler->lock);
-    json_t *workers = json_array();
+    json_t *workers = json_array(), *queues = json_array(), *queue = NULL;
     json_int_t queued = 0;
     const struct worker *worker;
     const struct task *task;
-    LIST_FOREACH (worker, &scheduler->workers, link)
-        if (serves(worker, team))
-            json_array_append_new(workers, json_pack("{s:o,s:o,s:I,s:I,s:I,s:o,s:o}", "name",
-                                                     json_text(worker->offer.name), "processor",
-                                                     json_text(worker->offer.processor), "slots",
-                                                     (json_int_t)worker->offer.slots, "busy",
-                                                     (json_int_t)worker->busy, "memory",
-                                                     (json_int_t)worker->offer.memory, "toolchains",
-                                                     json_texts(&worker->offer.toolchains), "gpus",
-                                                     json_texts(&worker->offer.gpus)));
-    TAILQ_FOREACH (task, &scheduler->queue, link)
+    LIST_FOREACH (worker, &scheduler->workers, link) {
+        if (!serves(worker, team))
+            continue;
+        json_int_t busy_gpus = 0;
+        TAILQ_FOREACH (task, &worker->tasks, link)
+            busy_gpus += task->gpu != NULL;
+        json_array_append_new(
+            workers,
+            json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:o,s:o,s:I,s:o,s:s}", "name",
+                      json_text(worker->offer.name), "processor",
+                      json_text(worker->offer.processor), "slots", (json_int_t)worker->offer.slots,
+                      "busy", (json_int_t)worker->busy, "memory", (json_int_t)worker->offer.memory,
+                      "memory_in_use", (json_int_t)worker->memory_in_use, "toolchains",
+                      json_texts(&worker->offer.toolchains), "gpus",
+                      json_texts(&worker->offer.gpus), "busy_gpus", busy_gpus, "traits",
+                      json_texts(&worker->offer.traits), "state",
+                      worker->is_retiring                          ? "draining"
+                      : scheduler->now_ms < worker->aside_until_ms ? "set-aside"
+                                                                   : "ready"));
+    }
+    TAILQ_FOREACH (task, &scheduler->queue, link) {
+        size_t i;
         queued++;
-    return json_pack("{s:o,s:I,s:I,s:I}", "workers", workers, "jobs", (json_int_t)scheduler->jobs,
-                     "queued", queued, "stages_run", (json_int_t)scheduler->stages_run);
+        json_array_foreach (queues, i, queue)
+            if (text_is(json_member_text(queue, "processor"), task->processor) &&
+                text_is(json_member_text(queue, "gpu"), task->gpu ?: ""))
+                break;
+        if (i == json_array_size(queues))
+            json_array_append_new(queues, queue = json_pack("{s:o,s:o}", "processor",
+                                                            json_text(task->processor), "gpu",
+                                                            json_text(task->gpu ?: "")));
+        json_object_set_new(queue, "queued", json_integer(json_member_number(queue, "queued") + 1));
+    }
+    return json_pack("{s:o,s:I,s:I,s:o,s:I}", "workers", workers, "jobs",
+                     (json_int_t)scheduler->jobs, "queued", queued, "queues", queues, "stages_run",
+                     (json_int_t)scheduler->stages_run);
+}
+
+void scheduler_listen(struct scheduler *scheduler, enum topic topic,
+                      void (*hear)(void *context, struct span news), void *context)
+{
+    LOCKED(&scheduler->lock);
+    scheduler->listeners[topic].hear = hear;
+    scheduler->listeners[topic].context = context;
+}
+
+void scheduler_announce(struct scheduler *scheduler, enum topic topic, struct span news)
+{
+    LOCKED(&scheduler->lock);
+    if (scheduler->listeners[topic].hear)
+        scheduler->listeners[topic].hear(scheduler->listeners[topic].context, news);
 }
 
 bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id)

@@ -11,15 +11,22 @@ void scheduler_free(struct scheduler *scheduler);
 /* Gives up on silent workers, and on stages that no worker can run. Call it a few times a second.
  */
 void scheduler_tick(struct scheduler *scheduler, int64_t now_ms);
-/* Lists only the workers that serve `team`. */
+/* The workers that serve `team`, and the waiting stages by the kind of worker that they need. */
 json_t *scheduler_describe(struct scheduler *scheduler, const char *team);
 /* Whether some worker has this program or library of its own. */
 bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
 
+/* News for all of a farm's servers, this one too. It may be lost. `hear` runs on any thread, and
+ * must not call the scheduler. */
+enum topic { TOPIC_JOB_ENDED, TOPIC_BLOB_LOST, TOPICS };
+void scheduler_listen(struct scheduler *scheduler, enum topic topic,
+                      void (*hear)(void *context, struct span news), void *context);
+void scheduler_announce(struct scheduler *scheduler, enum topic topic, struct span news);
+
 /* A job's side. `wake`, an eventfd, is written when the job has events. NULL if the farm is full.
  */
-struct seat *seat_open(struct scheduler *scheduler, const char *team, const char *user,
-                       const char *job_id, int wake, struct err *err);
+struct seat *seat_open(struct scheduler *scheduler, const struct token *token, const char *job_id,
+                       int wake, struct err *err);
 /* Cancels each stage that no other job waits for. */
 void seat_close(struct seat *seat);
 
@@ -27,6 +34,7 @@ struct demand {
     size_t node;
     const struct stage *stage;
     unsigned urgency;
+    struct strs traits;     /* that the worker must have, beside the stage's own */
     struct digests code;    /* the stage's programs and libraries */
     struct digests lacking; /* those of its blobs that only a worker's own tools can supply */
 };

@@ -1,8 +1,9 @@
+#include "graph/traits.h"
 #include "scheduler_state.h"
 #include <stdlib.h>
 
-struct seat *seat_open(struct scheduler *scheduler, const char *team, const char *user,
-                       const char *job_id, int wake, struct err *err)
+struct seat *seat_open(struct scheduler *scheduler, const struct token *token, const char *job_id,
+                       int wake, struct err *err)
 {
     LOCKED(&scheduler->lock);
     if (scheduler->jobs >= MOST_JOBS) {
@@ -11,11 +12,12 @@ struct seat *seat_open(struct scheduler *scheduler, const char *team, const char
     }
     struct seat *seat = must_have(calloc(1, sizeof *seat));
     *seat = (struct seat){ .scheduler = scheduler,
-                           .team = team,
+                           .team = token->team,
                            .job_id = job_id,
                            .wake = wake,
-                           .number = scheduler->numbers++,
-                           .share = share_hold(scheduler, user) };
+                           .number = scheduler->numbers++ };
+    seat->share =
+        share_hold(scheduler, arena_printf(&seat->arena, "%s/%s", token->team, token->name));
     STAILQ_INIT(&seat->letters);
     scheduler->jobs++;
     return seat;
@@ -85,6 +87,9 @@ static struct task *new_task(struct seat *seat, const struct demand *demand,
     task->gpu = stage_uses_gpu(demand->stage) ? arena_strdup(arena, demand->stage->gpu.name) : NULL;
     task->code = copy_digests(arena, &demand->code);
     task->lacking = copy_digests(arena, &demand->lacking);
+    task->traits = stage_traits(demand->stage, arena);
+    EACH (trait, &demand->traits)
+        strs_add(arena, &task->traits, arena_strdup(arena, *trait));
     task->id = scheduler->numbers++;
     task->key = *key;
     task->job_number = seat->number;

@@ -68,6 +68,7 @@ struct task {
     const char *team, *job_id, *processor;
     const char *gpu; /* NULL unless it needs one; it then takes that instead of a slot */
     struct digests code, lacking;
+    struct strs traits;
     struct share *share;
     size_t peak_cell;
     unsigned urgency, attempts;
@@ -102,6 +103,10 @@ struct scheduler {
     uint64_t numbers, jobs, stages_run;
     int64_t now_ms, grace_until_ms;
     uint64_t peaks[PEAK_CELLS];
+    struct {
+        void (*hear)(void *context, struct span news);
+        void *context;
+    } listeners[TOPICS];
 };
 
 struct share *share_hold(struct scheduler *scheduler, const char *user);

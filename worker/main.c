@@ -95,6 +95,7 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
         return false;
     worker->offer.tools = worker->toolchains.ids;
     worker->offer.toolchains = worker->toolchains.names;
+    worker->offer.traits = worker->toolchains.traits;
     worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, worker->jobs_dir,
                                                 path_sibling(arena, "rnvcc-runner") };
     gpus_open(&worker->gpus, arena);
@@ -168,13 +169,9 @@ static void *serve(void *context)
 
 static void drain(struct service *service, bool at_once)
 {
-    for (;; clock_sleep_ms(DRAIN_CHECK_MS)) {
-        ARENA(arena);
-        if (!tasks_running(service->worker, &arena).n)
-            return;
+    for (; tasks_remain(service->worker); clock_sleep_ms(DRAIN_CHECK_MS))
         if (at_once || service->is_refused || daemon_is_stopping() > 1)
             tasks_cancel(service->worker, NULL);
-    }
 }
 
 static int work(struct worker *worker)

@@ -6,7 +6,7 @@
 #include "net/pack.h"
 #include <stdlib.h>
 
-enum { SEND_ATTEMPTS = 3, RESEND_MS = 300, STREAM_MS = 50 };
+enum { RESEND_MS = 300, STREAM_MS = 50 };
 
 struct task {
     LIST_ENTRY(task) link;
@@ -16,7 +16,7 @@ struct task {
     const char *job_id;
     struct span encoded;
     struct stage stage;
-    _Atomic bool is_cancelled;
+    _Atomic bool is_cancelled, is_reported;
     struct gpu_stage gpu_stage;
     int64_t streamed_ms;
 };
@@ -29,8 +29,8 @@ static bool send_request(struct task *task, const char *path, struct span body, 
     put_number(&request, task->id);
     buf_add_span(&request, body);
     struct exchange exchange = { path, buf_span(&request), .reply = reply };
-    for (int attempt = 1; !farm_exchange(task->worker->farm, &exchange, err); attempt++) {
-        if (err->code != ERR_UNREACHABLE || attempt == SEND_ATTEMPTS)
+    for (int64_t began = clock_ms(); !farm_exchange(task->worker->farm, &exchange, err);) {
+        if (err->code != ERR_UNREACHABLE || task->is_cancelled || clock_ms() - began > PATIENCE_MS)
             return false;
         clock_sleep_ms(RESEND_MS);
     }
@@ -143,6 +143,7 @@ static void *run_task(void *context)
             fault.fault.code = ERR_FAULT;
         report(task, &fault, &(struct digests){ 0 }, &ignored);
     }
+    task->is_reported = true;
     if (task->gpu_stage.gpu)
         gpu_give_back(task->gpu_stage.gpu, task->gpu_stage.faulted);
     workspace_release(&space);
@@ -181,6 +182,13 @@ struct task_ids tasks_running(struct worker *worker, struct arena *arena)
     const struct task *task;
     LOCKED(&worker->lock);
     LIST_FOREACH (task, &worker->tasks, link)
-        *LIST_ADD(arena, &ids) = task->id;
+        if (!task->is_cancelled && !task->is_reported)
+            *LIST_ADD(arena, &ids) = task->id;
     return ids;
+}
+
+bool tasks_remain(struct worker *worker)
+{
+    LOCKED(&worker->lock);
+    return !LIST_EMPTY(&worker->tasks);
 }

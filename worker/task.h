@@ -24,4 +24,6 @@ struct worker {
 void task_start(struct worker *worker, uint64_t id, const char *job_id, struct span stage);
 /* With no ids, cancels all. */
 void tasks_cancel(struct worker *worker, const struct task_ids *ids);
+bool tasks_remain(struct worker *worker);
+/* Those that have been neither cancelled nor reported. */
 struct task_ids tasks_running(struct worker *worker, struct arena *arena);

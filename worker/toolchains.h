@@ -6,7 +6,7 @@
 struct toolchains {
     struct digests ids;
     struct map paths; /* by digest */
-    struct strs names;
+    struct strs names, traits;
 };
 
 /* Looks at `programs` (each an nvcc or a host compiler), and at the usual ones in PATH. */

@@ -14,4 +14,8 @@
     X(report, "show what each kernel costs: registers, memory, spills, occupancy")                 \
     X(smoke, "run a file's kernel tests on a GPU of the pool")                                     \
     X(run, "run a whole program on a GPU of the pool")                                             \
+    X(top, "watch the farm's workers, queue and jobs")                                             \
+    X(trace, "show where the last build's time went")                                              \
+    X(toolchain, "list the farm's CUDA toolkits, or bring one here")                               \
+    X(doctor, "check the set-up, and say how to mend it")                                          \
     X(help, "list these commands")

@@ -14,6 +14,8 @@ enum {
     HEARTBEAT_MS = 2000,
     /* A peer that has been silent this long is gone. */
     SILENCE_MS = 10000,
+    /* How long a request is tried again while the farm is failing over. */
+    PATIENCE_MS = 60000,
 };
 
 /* The first number of each message in a job's reply. Any but JOB_OUTPUT is the last. */
@@ -33,6 +35,7 @@ struct worker_offer {
     struct digests tools;   /* files that it need not be sent */
     struct strs toolchains; /* for people */
     struct strs gpus;       /* each "sm_NN MODEL" */
+    struct strs traits;     /* see graph/traits.h */
 };
 void offer_encode(const struct worker_offer *offer, struct buf *out);
 void offer_decode(struct wire *in, struct arena *arena, struct worker_offer *offer);

@@ -32,7 +32,7 @@ static int tear_down(void **state)
 static struct seat *sit(struct bench *bench, const char *team, const char *user)
 {
     struct err err;
-    return seat_open(bench->scheduler, team, user, "job", bench->wake, &err);
+    return seat_open(bench->scheduler, &(struct token){ user, team }, "job", bench->wake, &err);
 }
 
 static void submit(struct bench *bench, struct seat *seat, const char *name, unsigned urgency)

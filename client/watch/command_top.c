@@ -1,0 +1,6 @@
+#include "ctl/command.h"
+
+bool command_top(struct invocation *invocation)
+{
+    return err_set(&invocation->err, ERR_INVALID, "this command is not built yet");
+}

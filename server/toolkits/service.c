@@ -1,0 +1,5 @@
+#include "api.h"
+
+static const struct route routes[] = { { 0 } };
+
+const struct service toolkit_service = { routes };

@@ -1,0 +1,10 @@
+sources_in(sources worker)
+add_executable(rnvcc-worker worker/main.c ${sources})
+target_link_libraries(rnvcc-worker net gpu)
+embed(worker/gpus.c SELF_TEST_PATH ${PROJECT_SOURCE_DIR}/kernels/self_test.ptx)
+
+sources_in(sources worker/runner)
+add_executable(rnvcc-runner worker/runner/main.c common/net/json.c ${sources})
+target_link_libraries(rnvcc-runner gpu ${FAST_jansson} ${CMAKE_DL_LIBS})
+set_target_properties(rnvcc-runner PROPERTIES STANDS_ALONE ON)
+install(TARGETS rnvcc-worker rnvcc-runner COMPONENT worker)
