@@ -59,8 +59,12 @@ void outcome_encode(const struct outcome *outcome, struct buf *out)
 {
     EACH (node, outcome) {
         put_number(out, node->fate);
-        if (node->fate != NODE_SKIPPED)
-            result_encode(&node->result, out);
+        if (node->fate == NODE_SKIPPED)
+            continue;
+        result_encode(&node->result, out);
+        put_number(out, node->times.asked);
+        put_number(out, node->times.taken - node->times.asked);
+        put_number(out, node->times.ended - node->times.taken);
     }
 }
 
@@ -74,6 +78,9 @@ void outcome_decode(struct wire *in, const struct graph *graph, struct arena *ar
         if (own->fate == NODE_SKIPPED)
             continue;
         result_decode(in, arena, &own->result);
+        own->times.asked = get_below(in, MOST_MS);
+        own->times.taken = own->times.asked + get_below(in, MOST_MS);
+        own->times.ended = own->times.taken + get_below(in, MOST_MS);
         in->bad |= own->result.outputs.n != node->stage.outputs.n;
     }
 }

@@ -33,10 +33,19 @@ void graph_encode(const struct graph *graph, struct buf *out);
 /* Checks every index. Borrows the bytes. */
 void graph_decode(struct wire *in, struct arena *arena, struct graph *graph);
 
+/* No stage or call takes this long, so sums of times that were read cannot overflow. */
+#define MOST_MS (1ULL << 40)
+
 enum node_fate { NODE_SKIPPED, NODE_RAN, NODE_REUSED, NODE_FATES };
+/* In ms since the runner was made. All three are equal if the node did not have to wait. */
+struct node_times {
+    uint64_t asked, taken, ended; /* the second is when a worker took it */
+};
 struct node_outcome {
     enum node_fate fate;
     struct result result;
+    struct node_times times;
+    bool is_running; /* NODE_SKIPPED so far, but asked for; this does not cross the wire */
 };
 /* One for each node. */
 struct outcome LIST_OF(struct node_outcome);

@@ -1,4 +1,5 @@
 #include "graph/runner.h"
+#include "base/clock.h"
 #include "base/map.h"
 
 struct progress {
@@ -19,6 +20,7 @@ struct runner {
     struct progress *nodes;
     struct map by_key;
     struct outcome outcome;
+    int64_t began_ms;
 };
 
 /* Rough shares of a compile's time, to start long chains first. */
@@ -35,6 +37,8 @@ void event_encode(const struct event *event, struct buf *out)
         result_encode(&event->result, out);
     else
         put_err(out, &event->fault);
+    if (event->kind == EVENT_RESULT)
+        put_number(out, event->held_ms);
 }
 
 void event_decode(struct wire *in, struct arena *arena, struct event *event)
@@ -46,6 +50,8 @@ void event_decode(struct wire *in, struct arena *arena, struct event *event)
         result_decode(in, arena, &event->result);
     else
         get_err(in, &event->fault);
+    if (event->kind == EVENT_RESULT)
+        event->held_ms = get_number(in);
 }
 
 static void raise_urgency(struct progress *node, unsigned at_least)
@@ -64,7 +70,8 @@ struct runner *runner_new(struct arena *arena, const struct graph *graph, const 
                                start,
                                context,
                                .nodes = NEW(arena, struct progress, n),
-                               .outcome = { NEW(arena, struct node_outcome, n), n, n } };
+                               .outcome = { NEW(arena, struct node_outcome, n), n, n },
+                               .began_ms = clock_ms() };
     while (n--) {
         const struct node *node = &graph->nodes.at[n];
         const struct stage_files *inputs = &node->stage.inputs;
@@ -82,20 +89,34 @@ struct runner *runner_new(struct arena *arena, const struct graph *graph, const 
     return runner;
 }
 
-static void finish(struct runner *runner, size_t node, enum node_fate fate, struct result result)
+static struct node_times no_wait(const struct runner *runner)
+{
+    uint64_t now = (uint64_t)(clock_ms() - runner->began_ms);
+    return (struct node_times){ now, now, now };
+}
+
+/* A worker's clock is not ours, so it tells only how long it took. */
+static struct node_times times_of(const struct runner *runner, const struct event *event)
+{
+    uint64_t asked = runner->outcome.at[event->node].times.asked, ended = no_wait(runner).ended,
+             held = event->held_ms > event->result.ms ? event->held_ms : event->result.ms;
+    return (struct node_times){ asked, held < ended - asked ? ended - held : asked, ended };
+}
+
+static void finish(struct runner *runner, size_t node, struct node_outcome outcome)
 {
     runner->nodes[node].state = FINISHED;
-    runner->outcome.at[node] = (struct node_outcome){ fate, result };
+    runner->outcome.at[node] = outcome;
 }
 
 /* The run is credited to the node that needed it, so that it counts once. */
 static void inherit(struct runner *runner, size_t node, size_t from)
 {
     struct node_outcome *source = &runner->outcome.at[from];
-    struct result result = source->result;
-    result.outputs.n = runner->nodes[node].stage.outputs.n;
-    finish(runner, node, source->fate, result);
+    finish(runner, node, *source);
+    runner->outcome.at[node].result.outputs.n = runner->nodes[node].stage.outputs.n;
     source->fate = NODE_REUSED;
+    source->times.asked = source->times.taken = source->times.ended;
 }
 
 static bool fill_inputs(struct runner *runner, size_t node)
@@ -147,10 +168,12 @@ static bool begin(struct runner *runner, size_t node, struct err *err)
     }
     map_put(runner->arena, &runner->by_key, digest_span(&own->key), own);
     if (result_find(runner->store, &own->stage, runner->arena, &result)) {
-        finish(runner, node, NODE_REUSED, result);
+        finish(runner, node, (struct node_outcome){ NODE_REUSED, result, no_wait(runner) });
         return true;
     }
     own->state = RUNNING;
+    runner->outcome.at[node] =
+        (struct node_outcome){ .times = no_wait(runner), .is_running = true };
     return runner->start(runner->context, node, &own->stage, own->urgency, err);
 }
 
@@ -202,7 +225,9 @@ void runner_report(struct runner *runner, const struct event *event)
     if (event->kind == EVENT_EARLY) {
         own->early = event->early;
     } else if (event->kind == EVENT_RESULT) {
-        finish(runner, event->node, event->shared ? NODE_REUSED : NODE_RAN, event->result);
+        finish(runner, event->node,
+               (struct node_outcome){ event->shared ? NODE_REUSED : NODE_RAN, event->result,
+                                      times_of(runner, event) });
     } else if (event->kind == EVENT_FAULT) {
         own->state = LOST;
         own->fault = (void *)arena_copy(runner->arena, &event->fault, sizeof event->fault);

@@ -14,6 +14,7 @@ struct event {
     size_t node;
     struct digest early;
     struct result result; /* must live as long as the runner's arena */
+    uint64_t held_ms;     /* how long the worker has had the stage, fetching included; may be 0 */
     bool shared;          /* another call began this run */
     struct err fault;
 };

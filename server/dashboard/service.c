@@ -1,5 +1,21 @@
-#include "api.h"
+#include "dashboard/history.h"
+#include "dashboard/metrics.h"
 
-static const struct route routes[] = { { 0 } };
+/* The figures name no team, job or worker, so any token may read those of the whole farm. */
+static bool get_metrics(struct request *request, struct err *err)
+{
+    const struct server *server = request->context;
+    JSON(farm, scheduler_describe(server->scheduler, NULL));
+    (void)err;
+    request->type = "text/plain; version=0.0.4; charset=utf-8";
+    metrics_write(server->dashboard->metrics, farm, store_root_size(server->stores),
+                  &request->message);
+    return true;
+}
 
-const struct service dashboard_service = { routes };
+static const struct route routes[] = {
+    { "GET", "/metrics", ANY_TOKEN, get_metrics },
+    { 0 },
+};
+
+const struct service dashboard_service = { routes, history_start, history_stop };

@@ -1,0 +1,44 @@
+/* timeline.h: when each piece of a call's work waited and ran, for the page and for traces. */
+#pragma once
+#include "graph/graph.h"
+
+/* Stored in the journal: append only. */
+enum lap_kind {
+    LAP_RAN,
+    LAP_FAILED,
+    LAP_REUSED,
+    LAP_SHARED,     /* another call had begun the run */
+    LAP_UNUSED,     /* a guess that was wrong */
+    LAP_UNFINISHED, /* the job ended first */
+    /* These three run no tool. */
+    LAP_PLAN,
+    LAP_UPLOAD,
+    LAP_DOWNLOAD,
+    LAP_KINDS
+};
+
+struct lap {
+    enum lap_kind kind;
+    enum tool tool;
+    const char *target; /* an architecture or a GPU, or "" */
+    const char *worker; /* "" for the client's own machine */
+    /* In ms, and in this order. It waits for a slot until `taken`, and for its files until `began`.
+     */
+    uint64_t asked, taken, began, ended;
+};
+struct timeline LIST_OF(struct lap);
+
+const char *lap_kind_name(enum lap_kind kind);
+/* The tool, or else the kind. */
+const char *lap_name(const struct lap *lap);
+/* The architecture that a tool's arguments name, or "". */
+const char *lap_target(const struct strs *argv);
+
+/* Adds the stages of a run that began at `began_ms` and was over by `ended_ms`. Borrows names. */
+void timeline_add_run(struct timeline *timeline, struct arena *arena, const struct graph *graph,
+                      const struct outcome *outcome, uint64_t began_ms, uint64_t ended_ms);
+/* Long names are cut. */
+void timeline_encode(const struct timeline *timeline, struct buf *out);
+struct timeline timeline_decode(struct wire *in, struct arena *arena);
+/* As put_text, but at most `most` bytes, and never a part of a UTF-8 character. */
+void put_short_text(struct buf *out, const char *text, size_t most);
