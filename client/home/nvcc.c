@@ -75,6 +75,14 @@ static bool try_usual_places(struct search *search)
     return false;
 }
 
+/* By its version, so that no path in a plan changes its meaning when another is pulled. */
+static bool try_pulled(struct search *search, const char *dir)
+{
+    const char *name =
+        path_link_target(search->arena, path_join(search->arena, dir, CURRENT_TOOLKIT));
+    return name && try_path(search, arena_printf(search->arena, "%s/%s/bin/nvcc", dir, name));
+}
+
 bool nvcc_find(struct nvcc *nvcc, struct arena *arena, const struct settings *settings,
                const char *called_as, const char *named, struct err *err)
 {
@@ -90,10 +98,10 @@ bool nvcc_find(struct nvcc *nvcc, struct arena *arena, const struct settings *se
         return err_set(err, ERR_NOT_FOUND,
                        "the setting nvcc (from %s) names '%s', which is no program",
                        settings->sources[SET_NVCC], chosen);
-    if (!found && !try_usual_places(&search))
+    if (!found && !try_usual_places(&search) && !try_pulled(&search, settings->toolkits_dir))
         return err_set(err, ERR_NOT_FOUND,
-                       "cannot find nvcc in PATH, CUDA_HOME or /usr/local/cuda; install the CUDA "
-                       "toolkit, or run 'rnvcc config nvcc /path/to/nvcc'");
+                       "cannot find nvcc in PATH, CUDA_HOME or /usr/local/cuda; bring the farm's "
+                       "with 'rnvcc toolchain pull', or name yours with 'rnvcc config nvcc PATH'");
     setenv(CALLERS, strs_join(arena, &search.avoided, ":"), true);
     return true;
 }

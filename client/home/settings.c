@@ -70,6 +70,8 @@ void settings_locate(struct settings *settings, struct arena *arena)
         settings->state_dir = xdg_dir(arena, "XDG_STATE_HOME", ".local/state");
         settings->cache_dir = xdg_dir(arena, "XDG_CACHE_HOME", ".cache");
     }
+    settings->toolkits_dir =
+        path_join(arena, home ?: xdg_dir(arena, "XDG_DATA_HOME", ".local/share"), "toolkits");
     settings->run_dir = path_join(arena, settings->state_dir, "run");
 }
 

@@ -21,7 +21,7 @@ struct setting_info {
 extern const struct setting_info setting_table[SETTINGS];
 
 struct settings {
-    const char *config_dir, *cache_dir, *state_dir, *run_dir;
+    const char *config_dir, *cache_dir, *state_dir, *run_dir, *toolkits_dir;
     const char *values[SETTINGS];
     const char *sources[SETTINGS]; /* a variable's name, the file's path, or "default" */
 };
@@ -45,3 +45,5 @@ const char *settings_join_text(const struct settings *settings, struct arena *ar
 struct store_root *settings_open_cache(const struct settings *settings, struct arena *arena,
                                        struct err *err);
 #define CACHE_OWNER "own"
+/* In toolkits_dir: a link to the toolkit that was pulled last. */
+#define CURRENT_TOOLKIT "current"
