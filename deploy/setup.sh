@@ -33,12 +33,14 @@ need_python() {
 }
 
 # need_conda PROGRAM PACKAGE: leaves the program in PATH, from conda-forge if it is not installed.
+# Without micromamba it does without, except in CI.
 need_conda() {
   PATH=$PATH:$tools/conda/$2/bin
   command -v "$1" >/dev/null && return
   if ! command -v micromamba >/dev/null; then
-    echo "The tests need $1. Install it, or micromamba, which can bring it from conda-forge." >&2
-    return 1
+    echo "Tests that need $1 will be skipped. Install it, or micromamba, which can bring it." >&2
+    [[ -z ${CI-} ]]
+    return
   fi
   echo "About to install into $tools/conda/$2, from conda-forge: $2"
   micromamba create -q -y -p "$tools/conda/$2" -c conda-forge "$2" >/dev/null

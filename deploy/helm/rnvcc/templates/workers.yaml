@@ -1,0 +1,80 @@
+{{- range $key, $own := .Values.pools }}
+{{- $pool := mergeOverwrite (deepCopy $.Values.worker) ($own | default dict) }}
+{{- if $pool.enabled }}
+{{- $name := printf "%s-worker-%s" $.Release.Name $key }}
+{{- $labels := include "rnvcc.labels" (list $ (print "worker-" $key)) }}
+{{- $scaling := $pool.autoscaling }}
+{{- $gpus := ternary (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) dict (gt (int $pool.gpus) 0) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  {{- if not $scaling.enabled }}
+  replicas: {{ $pool.replicas }}
+  {{- end }}
+  # A worker has no port to probe. One that cannot sandbox, or that the farm refuses, exits, and
+  # this wait then stops a rollout.
+  minReadySeconds: 15
+  strategy:
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 25%}
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+    spec:
+      {{- include "rnvcc.pod" (list $ $pool) | nindent 6 }}
+      {{- with $pool.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      containers:
+        - name: worker
+          image: {{ $pool.image | default (include "rnvcc.image" (list $ "rnvcc-worker")) | quote }}
+          {{- include "rnvcc.container" (list $) | nindent 10 }}
+          args:
+            - --join-file=/etc/rnvcc/join/join
+            - --cache-size={{ $pool.cacheSize }}
+            {{- range $pool.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ mergeOverwrite $pool.resources $gpus | toJson }}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/rnvcc-worker}
+            - {name: tmp, mountPath: /tmp}
+            - {name: join, mountPath: /etc/rnvcc/join, readOnly: true}
+      volumes:
+        - {name: data, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
+        - name: join
+          secret:
+            secretName: {{ $pool.joinSecret | default (print $.Release.Name "-worker") | quote }}
+            defaultMode: 0440
+{{- if $scaling.enabled }}
+{{- $stages := printf "namespace=%q,service=%q,processor=~%q,gpu=~%q" $.Release.Namespace (print $.Release.Name "-server") $scaling.processor (ternary $scaling.gpu "" (gt (int $pool.gpus) 0)) }}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  scaleTargetRef: {name: {{ $name }}}
+  minReplicaCount: {{ $scaling.minReplicas }}
+  maxReplicaCount: {{ $scaling.maxReplicas }}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: {{ $scaling.scaleDownSeconds }}}
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: {{ quote $.Values.metrics.prometheusUrl }}
+        threshold: {{ quote $scaling.stagesPerWorker }}
+        # Every server reports the whole farm's figures, so servers are not added up.
+        query: {{ printf "sum(max by (processor, gpu) (rnvcc_queued_stages{%s}))" $stages | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
