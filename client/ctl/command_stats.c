@@ -1,4 +1,5 @@
 /* stats and explain: what became of the user's calls. */
+#include "base/clock.h"
 #include "ctl/command.h"
 #include "home/journal.h"
 
@@ -81,7 +82,7 @@ bool command_stats(struct invocation *invocation)
     _Atomic uint64_t *counters = stats_open(&invocation->settings);
     for (size_t i = 0; i < COUNTERS; i++) {
         if (zero)
-            counters[i] = 0;
+            counters[i] = i == COUNT_ZEROED_MS ? (uint64_t)clock_wall_ms() : 0;
         counts[i] = counters[i];
     }
     const struct store_root *cache =
@@ -98,12 +99,13 @@ bool command_stats(struct invocation *invocation)
 
 static json_t *describe_entry(const struct journal_entry *entry)
 {
-    return json_pack("{s:o,s:o,s:o,s:o,s:s,s:s,s:o,s:o,s:o,s:o}", "files", json_text(entry->files),
-                     "dir", json_text(entry->dir), "began_ms", number(entry->began_ms), "ms",
-                     number(entry->ms), "route", route_name(entry->route), "reason",
-                     reason_table[entry->reason].name, "detail", json_text(entry->detail), "miss",
-                     json_text(entry->miss), "unrecorded", json_text(entry->unrecorded), "stages",
-                     describe_stages(entry->run, entry->reused));
+    return json_pack("{s:o,s:o,s:o,s:o,s:s,s:s,s:o,s:o,s:o,s:o,s:o}", "files",
+                     json_text(entry->files), "dir", json_text(entry->dir), "began_ms",
+                     number(entry->began_ms), "ms", number(entry->ms), "route",
+                     route_name(entry->route), "reason", reason_table[entry->reason].name, "detail",
+                     json_text(entry->detail), "miss", json_text(entry->miss), "unrecorded",
+                     json_text(entry->unrecorded), "stages",
+                     describe_stages(entry->run, entry->reused), "job", json_text(entry->job));
 }
 
 static void print_stages(const char *verb, const uint64_t *counts)
@@ -127,6 +129,8 @@ static void print_entry(struct arena *arena, const struct journal_entry *entry)
     if (entry->reason)
         printf("  %s: %s%s%s\n", reason->name, reason->sentence, *entry->detail ? ": " : "",
                command_printable(arena, entry->detail));
+    if (*entry->job)
+        printf("  job %s\n", command_printable(arena, entry->job));
     print_stages("ran", entry->run);
     print_stages("reused", entry->reused);
     if (*entry->unrecorded)
@@ -138,9 +142,9 @@ bool command_explain(struct invocation *invocation)
     bool as_json = false;
     uint64_t most = 10;
     const struct command_spec spec = {
-        "rnvcc explain [FILE] [--last N] [--json]",
+        "rnvcc explain [FILE|JOB] [--last N] [--json]",
         "Says why recent calls missed the cache or stayed on this machine, the latest last.\n"
-        "With FILE, only the calls whose inputs contain that text.",
+        "With FILE, only the calls whose inputs contain that text; with a job's id, that call.",
         (const struct option_spec[]){ { "--last", "N", "how many calls (10)", .number = &most },
                                       JSON_OPTION(&as_json),
                                       { 0 } },
@@ -151,7 +155,7 @@ bool command_explain(struct invocation *invocation)
         return false;
     struct journal all = journal_read(&invocation->settings, invocation->arena), chosen = { 0 };
     EACH (entry, &all)
-        if (!names.n || strstr(entry->files, names.at[0]) ||
+        if (!names.n || text_is(entry->job, names.at[0]) || strstr(entry->files, names.at[0]) ||
             strstr(path_join(invocation->arena, entry->dir, entry->files), names.at[0]))
             *LIST_ADD(invocation->arena, &chosen) = *entry;
     JSON(list, json_array());

@@ -12,7 +12,9 @@
 enum agent_request {
     AGENT_FIND_RECORDS, /* key, known records -> may publish, records */
     AGENT_FETCH,        /* blobs -> */
-    AGENT_RUN_JOB, /* job, blobs to send first, then each other file's digest and path -> outcome */
+    /* job, blobs to send first, then each other file's digest and path
+     * -> outcome, ms until the job itself was sent, bytes sent, bytes received */
+    AGENT_RUN_JOB,
     AGENT_ADD_RECORD, /* key, record, blobs to send first -> */
     AGENT_LIST_GPUS,  /* -> each kind of GPU, the newest last */
     AGENT_REQUESTS

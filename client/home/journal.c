@@ -3,11 +3,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { ROTATE_BYTES = 2 << 20 };
+/* A build of 10,000 files fits. */
+enum { ROTATE_BYTES = 8 << 20 };
 
 static const char *journal_path(const struct settings *settings, struct arena *arena, bool older)
 {
-    return path_join(arena, settings->state_dir, older ? "v1.journal.old" : "v1.journal");
+    return path_join(arena, settings->state_dir, older ? "v2.journal.old" : "v2.journal");
 }
 
 static void count(const struct settings *settings, const struct journal_entry *entry)
@@ -34,17 +35,23 @@ static void encode(const struct journal_entry *entry, struct buf *out)
     put_text(out, entry->miss);
     put_text(out, entry->unrecorded);
     put_number(out, entry->saved_ms);
+    put_text(out, entry->job);
+    put_number(out, entry->sent);
+    put_number(out, entry->received);
+    put_number(out, entry->cores);
+    put_number(out, TOOLS);
     for (enum tool tool = 0; tool < TOOLS; tool++) {
         put_number(out, entry->run[tool]);
         put_number(out, entry->reused[tool]);
     }
+    timeline_encode(&entry->timeline, out);
 }
 
 static bool decode(struct span bytes, struct journal_entry *entry)
 {
     struct wire in = { bytes, false };
-    entry->began_ms = get_number(&in);
-    entry->ms = get_number(&in);
+    entry->began_ms = get_below(&in, MOST_MS << 4);
+    entry->ms = get_below(&in, MOST_MS);
     entry->dir = get_text(&in);
     entry->files = get_text(&in);
     entry->route = get_below(&in, ROUTES);
@@ -53,10 +60,15 @@ static bool decode(struct span bytes, struct journal_entry *entry)
     entry->miss = get_text(&in);
     entry->unrecorded = get_text(&in);
     entry->saved_ms = get_number(&in);
-    for (enum tool tool = 0; tool < TOOLS && in.rest.n; tool++) {
+    entry->job = get_text(&in);
+    entry->sent = get_below(&in, INT64_MAX);
+    entry->received = get_below(&in, INT64_MAX);
+    entry->cores = get_below(&in, UINT32_MAX);
+    for (size_t tool = 0, tools = get_count(&in, TOOLS); tool < tools; tool++) {
         entry->run[tool] = get_number(&in);
         entry->reused[tool] = get_number(&in);
     }
+    entry->unread_timeline = in.rest;
     return !in.bad;
 }
 
@@ -94,4 +106,15 @@ struct journal journal_read(const struct settings *settings, struct arena *arena
         }
     }
     return journal;
+}
+
+void journal_read_timeline(struct journal_entry *entry, struct arena *arena)
+{
+    struct wire in = { entry->unread_timeline, false };
+    entry->timeline = timeline_decode(&in, arena);
+    if (in.bad)
+        entry->timeline.n = 0;
+    /* The clock may have been set meanwhile. */
+    EACH (lap, &entry->timeline)
+        lap_end_by(lap, entry->ms);
 }

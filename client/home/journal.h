@@ -1,5 +1,6 @@
 /* journal.h: what became of each recent call, and why. Writing never fails a call. */
 #pragma once
+#include "graph/timeline.h"
 #include "home/stats.h"
 
 struct journal_entry {
@@ -12,10 +13,16 @@ struct journal_entry {
     const char *unrecorded; /* why none was made */
     uint64_t run[TOOLS], reused[TOOLS];
     uint64_t saved_ms;
+    const char *job;          /* its id in the farm's logs, if it went there */
+    uint64_t sent, received;  /* bytes, for its jobs */
+    uint64_t cores;           /* this machine's slots, if it needed any */
+    struct timeline timeline; /* since `began_ms` */
+    struct span unread_timeline;
 };
 struct journal LIST_OF(struct journal_entry);
 
 /* Also counts the call. */
 void journal_add(const struct settings *settings, const struct journal_entry *entry);
-/* Oldest first. */
+/* In the order in which the calls ended, and without their timelines. */
 struct journal journal_read(const struct settings *settings, struct arena *arena);
+void journal_read_timeline(struct journal_entry *entry, struct arena *arena);

@@ -18,6 +18,7 @@ enum counter {
     COUNT_VERIFIED_SAME,
     COUNT_VERIFIED_DIFFERENT,
     COUNT_VERIFIED_UNSTABLE,
+    COUNT_ZEROED_MS,     /* no count: when the others were last set to 0, since 1970 */
     COUNT_REASONS = 128, /* + reason */
     COUNTERS = 512
 };

@@ -1,4 +1,5 @@
 #include "wrapper/call.h"
+#include "base/clock.h"
 #include "base/env.h"
 #include "wrapper/interrupt.h"
 #include <fcntl.h>
@@ -39,6 +40,20 @@ bool call_list_gpus(struct call *call, struct strs *gpus, struct err *err)
         return false;
     *gpus = get_texts(&reply, call->arena);
     return true;
+}
+
+uint64_t call_elapsed_ms(const struct call *call)
+{
+    uint64_t now = (uint64_t)clock_wall_ms();
+    return now > call->entry.began_ms ? now - call->entry.began_ms : 0;
+}
+
+struct lap *call_add_lap(struct call *call, enum lap_kind kind, uint64_t began_ms)
+{
+    struct lap *lap = LIST_ADD(call->arena, &call->entry.timeline);
+    *lap = (struct lap){ kind, .asked = began_ms, began_ms, began_ms, UINT64_MAX };
+    lap_end_by(lap, call_elapsed_ms(call));
+    return lap;
 }
 
 bool call_note_reason(struct call *call, enum reason reason, const char *detail)

@@ -81,6 +81,11 @@ void call_find_farm(struct call *call);
 /* Each kind of GPU that the farm has, as "sm_NN MODEL", the newest last. */
 bool call_list_gpus(struct call *call, struct strs *gpus, struct err *err);
 
+/* The time for its timeline. Safe to call from any thread. */
+uint64_t call_elapsed_ms(const struct call *call);
+/* Notes something that ran no tool, from `began_ms` until now. */
+struct lap *call_add_lap(struct call *call, enum lap_kind kind, uint64_t began_ms);
+
 /* Keeps the first reason, and returns false. */
 bool call_note_reason(struct call *call, enum reason reason, const char *detail);
 /* Makes a file known as a blob without copying it. */

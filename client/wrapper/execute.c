@@ -1,14 +1,36 @@
 #include "wrapper/execute.h"
-#include "base/clock.h"
 #include "wrapper/run_local.h"
 #include "wrapper/surroundings.h"
 #include <stdio.h>
 #include <unistd.h>
 
-static void encode_job(const struct call *call, const struct lowering *lowering, struct buf *out)
+/* All of a call's jobs have one id, so that one search finds them in every log. */
+static const char *job_id(struct call *call)
 {
-    put_text(out, arena_printf(call->arena, "%llx-%x", (unsigned long long)call->entry.began_ms,
-                               (unsigned)getpid()));
+    uint64_t bits;
+    if (call->entry.job)
+        return call->entry.job;
+    if (getentropy(&bits, sizeof bits) < 0)
+        must_have(NULL);
+    return call->entry.job = arena_printf(call->arena, "%016lx", bits);
+}
+
+/* The farm's times count from the job's arrival, which is taken to be the end of the upload. */
+static void note_times(struct call *call, const struct execution *execution, uint64_t began_ms,
+                       uint64_t upload_ms)
+{
+    uint64_t arrived_ms = began_ms + upload_ms, farm_ms = 0;
+    EACH (node, &execution->outcome)
+        farm_ms = node->times.ended > farm_ms ? node->times.ended : farm_ms;
+    lap_end_by(call_add_lap(call, LAP_UPLOAD, began_ms), arrived_ms);
+    timeline_add_run(&call->entry.timeline, call->arena, &execution->lowering.graph,
+                     &execution->outcome, arrived_ms, call_elapsed_ms(call));
+    call_add_lap(call, LAP_DOWNLOAD, arrived_ms + farm_ms);
+}
+
+static void encode_job(struct call *call, const struct lowering *lowering, struct buf *out)
+{
+    put_text(out, job_id(call));
     graph_encode(&lowering->graph, out);
     EACH (product, &lowering->products)
         if (product->is_wanted) {
@@ -24,6 +46,7 @@ bool execute_on_farm(struct call *call, struct execution *execution, struct err 
     const struct graph *graph = &execution->lowering.graph;
     struct digests named = { 0 };
     struct wire reply;
+    uint64_t began_ms = call_elapsed_ms(call);
     encode_job(call, &execution->lowering, &job);
     EACH (node, &graph->nodes)
         stage_list_blobs(&node->stage, call->arena, &named);
@@ -33,9 +56,14 @@ bool execute_on_farm(struct call *call, struct execution *execution, struct err 
         put_digest(&fields, id);
         put_text(&fields, map_get(&call->files, digest_span(id)));
     }
-    if (!agent_ask(&call->farm, AGENT_RUN_JOB, buf_span(&fields), call->arena, &reply, err))
+    if (!agent_ask(&call->farm, AGENT_RUN_JOB, buf_span(&fields), call->arena, &reply, err)) {
+        call_add_lap(call, LAP_FARM_FAILED, began_ms);
         return false;
+    }
     outcome_decode(&reply, graph, call->arena, &execution->outcome);
+    note_times(call, execution, began_ms, reply.rest.n ? get_below(&reply, MOST_MS) : 0);
+    call->entry.sent += reply.rest.n ? get_number(&reply) : 0;
+    call->entry.received += reply.rest.n ? get_number(&reply) : 0;
     return wire_end(&reply, "the farm's answer", err);
 }
 

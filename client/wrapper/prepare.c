@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "wrapper/slots.h"
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static bool check_outputs(struct call *call)
@@ -43,6 +44,7 @@ bool prepare_plan(struct call *call)
     CAPTURE(capture);
     struct err err;
     struct strs env, argv = call_nvcc_command(call, &env);
+    uint64_t began_ms = call_elapsed_ms(call);
     call->since_ns = clock_next_file_tick();
     call->facts = (struct facts){ .arena = call->arena, .site = &call->site };
     argv = strs_with(call->arena, &argv, 1, "--dryrun");
@@ -50,6 +52,7 @@ bool prepare_plan(struct call *call)
     if (!observe(&observation, (struct proc){ call->nvcc.path, argv.at, .env = env.at }, &capture,
                  &err))
         return call_note_reason(call, REASON_LOCAL_FAULT, err.text);
+    call_add_lap(call, LAP_PLAN, began_ms);
     if (capture.status)
         return call_note_reason(call, REASON_REFUSED_BY_NVCC, NULL);
     if (capture.out.n)
@@ -120,6 +123,7 @@ struct pass {
     const char *program;
     int slot;
     pthread_t thread;
+    struct lap lap;
     struct err err;
 };
 
@@ -176,6 +180,7 @@ static void *run_pass(void *context)
     struct observation observation = { &work->facts, call->scratch, call->since_ns, false };
     struct proc proc = { .argv = pass_command(pass, work).at, .env = call->env.at };
     int64_t began = clock_ms();
+    pass->lap.began = pass->lap.taken = call_elapsed_ms(call);
     capture.terminal = call->terminal;
     if (observe(&observation, proc, &capture, &pass->err) && capture.status < 0)
         err_set(&pass->err, ERR_FAULT, "the preprocessor died of signal %d", -capture.status);
@@ -189,6 +194,8 @@ static void *run_pass(void *context)
     work->ran_others = observation.ran_others;
     if (!pass->err.code && !capture.status)
         read_text(call, work, &pass->err);
+    pass->lap.kind = capture.status ? LAP_FAILED : LAP_RAN;
+    pass->lap.ended = call_elapsed_ms(call);
     fd_close(&pass->slot);
     return NULL;
 }
@@ -237,12 +244,21 @@ static void learn_tools(struct call *call)
     }
 }
 
+static const char *pass_target(struct arena *arena, const struct step *step)
+{
+    const char *flag = tool_flag(&step->words, STRS("-D__CUDA_ARCH__=*"));
+    return flag ? arena_printf(arena, "compute_%ld", strtol(strchr(flag, '=') + 1, NULL, 10) / 10)
+                : "";
+}
+
 static bool finish_pass(struct call *call, struct pass *pass, struct err *err)
 {
     struct work *work = &call->work[pass->step->index];
     pthread_join(pass->thread, NULL);
     facts_merge(&call->facts, &work->facts);
     call->entry.run[TOOL_PREPROCESS]++;
+    pass->lap.target = pass_target(call->arena, pass->step);
+    *LIST_ADD(call->arena, &call->entry.timeline) = pass->lap;
     call->cost_ms += work->result.ms;
     call->is_host_opaque |= work->ran_others;
     if (tool_flag(&pass->step->words, STRS("-march=native", "-mtune=native", "-mcpu=native")))
@@ -262,11 +278,13 @@ bool prepare_inputs(struct call *call, struct err *err)
     struct pass *passes = NEW(call->arena, struct pass, call->step_count);
     size_t n = 0;
     bool ok = true;
+    struct lap lap = { .tool = TOOL_PREPROCESS, .asked = call_elapsed_ms(call) };
     int line = slots_join_line(&slots);
+    call->entry.cores = slots.count;
     EACH (step, &call->plan.steps)
         if ((*step)->kind == STEP_PREPROCESS) {
-            passes[n] =
-                (struct pass){ call, *step, find_program(call, *step), .slot = slots_wait(&slots) };
+            passes[n] = (struct pass){ call, *step, find_program(call, *step),
+                                       .slot = slots_wait(&slots), .lap = lap };
             passes[n].thread = thread_start(run_pass, &passes[n]);
             n++;
         }

@@ -79,7 +79,9 @@ static void *run_task(void *context)
 {
     struct local_task *task = context;
     struct event event = { 0 };
+    int64_t began = clock_ms();
     event.kind = run_stage(task, &event.result, &event.fault) ? EVENT_RESULT : EVENT_FAULT;
+    event.held_ms = (uint64_t)(clock_ms() - began);
     fd_close(&task->slot);
     post(task, &event);
     workspace_release(&task->space);
@@ -142,6 +144,7 @@ bool run_local(struct call *call, const struct graph *graph, struct outcome *out
     struct local_run run = { call, slots_open(&call->settings, call->arena),
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .has_events = PTHREAD_COND_INITIALIZER };
+    uint64_t began_ms = call_elapsed_ms(call);
     struct runner *runner = runner_new(call->arena, graph, &call->cache, enqueue, &run);
     bool ok;
     while ((ok = runner_advance(runner, err)) && !runner_done(runner)) {
@@ -157,5 +160,8 @@ bool run_local(struct call *call, const struct graph *graph, struct outcome *out
     }
     arena_release(&run.event_arena);
     *outcome = *runner_outcome(runner);
+    call->entry.cores = run.slots.count;
+    timeline_add_run(&call->entry.timeline, call->arena, graph, outcome, began_ms,
+                     call_elapsed_ms(call));
     return ok;
 }

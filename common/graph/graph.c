@@ -62,6 +62,7 @@ void outcome_encode(const struct outcome *outcome, struct buf *out)
         if (node->fate == NODE_SKIPPED)
             continue;
         result_encode(&node->result, out);
+        put_text(out, node->worker);
         put_number(out, node->times.asked);
         put_number(out, node->times.taken - node->times.asked);
         put_number(out, node->times.ended - node->times.taken);
@@ -78,6 +79,7 @@ void outcome_decode(struct wire *in, const struct graph *graph, struct arena *ar
         if (own->fate == NODE_SKIPPED)
             continue;
         result_decode(in, arena, &own->result);
+        own->worker = get_text(in);
         own->times.asked = get_below(in, MOST_MS);
         own->times.taken = own->times.asked + get_below(in, MOST_MS);
         own->times.ended = own->times.taken + get_below(in, MOST_MS);

@@ -45,7 +45,8 @@ struct node_outcome {
     enum node_fate fate;
     struct result result;
     struct node_times times;
-    bool is_running; /* NODE_SKIPPED so far, but asked for; this does not cross the wire */
+    const char *worker; /* that it waited for; may be NULL or "" */
+    bool is_running;    /* NODE_SKIPPED so far, but asked for; this does not cross the wire */
 };
 /* One for each node. */
 struct outcome LIST_OF(struct node_outcome);

@@ -37,8 +37,10 @@ void event_encode(const struct event *event, struct buf *out)
         result_encode(&event->result, out);
     else
         put_err(out, &event->fault);
-    if (event->kind == EVENT_RESULT)
-        put_number(out, event->held_ms);
+    if (event->kind != EVENT_RESULT)
+        return;
+    put_text(out, event->worker);
+    put_number(out, event->held_ms);
 }
 
 void event_decode(struct wire *in, struct arena *arena, struct event *event)
@@ -50,8 +52,10 @@ void event_decode(struct wire *in, struct arena *arena, struct event *event)
         result_decode(in, arena, &event->result);
     else
         get_err(in, &event->fault);
-    if (event->kind == EVENT_RESULT)
-        event->held_ms = get_number(in);
+    if (event->kind != EVENT_RESULT)
+        return;
+    event->worker = get_text(in);
+    event->held_ms = get_number(in);
 }
 
 static void raise_urgency(struct progress *node, unsigned at_least)
@@ -227,7 +231,7 @@ void runner_report(struct runner *runner, const struct event *event)
     } else if (event->kind == EVENT_RESULT) {
         finish(runner, event->node,
                (struct node_outcome){ event->shared ? NODE_REUSED : NODE_RAN, event->result,
-                                      times_of(runner, event) });
+                                      times_of(runner, event), event->worker });
     } else if (event->kind == EVENT_FAULT) {
         own->state = LOST;
         own->fault = (void *)arena_copy(runner->arena, &event->fault, sizeof event->fault);

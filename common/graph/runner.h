@@ -14,6 +14,7 @@ struct event {
     size_t node;
     struct digest early;
     struct result result; /* must live as long as the runner's arena */
+    const char *worker;   /* its own name, where the result has its token's; may be NULL */
     uint64_t held_ms;     /* how long the worker has had the stage, fetching included; may be 0 */
     bool shared;          /* another call began this run */
     struct err fault;

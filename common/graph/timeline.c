@@ -4,15 +4,20 @@ enum { LONGEST_NAME = 64, MOST_LAPS = 1 << 16 };
 
 const char *lap_kind_name(enum lap_kind kind)
 {
-    static const char *const names[LAP_KINDS] = { "ran",    "failed", "reused",
-                                                  "shared", "unused", "unfinished",
-                                                  "plan",   "upload", "download" };
+    static const char *const names[LAP_KINDS] = { "ran",      "failed",     "reused", "shared",
+                                                  "unused",   "unfinished", "plan",   "upload",
+                                                  "download", "farm-failed" };
     return names[kind];
 }
 
 const char *lap_name(const struct lap *lap)
 {
     return lap->kind < LAP_PLAN ? tool_name(lap->tool) : lap_kind_name(lap->kind);
+}
+
+const char *lap_wait_name(const struct lap *lap)
+{
+    return *lap->worker ? "queue" : "wait for a core";
 }
 
 const char *lap_target(const struct strs *argv)
@@ -44,6 +49,14 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+void lap_end_by(struct lap *lap, uint64_t ms)
+{
+    lap->ended = least(lap->ended, ms);
+    lap->began = least(lap->began, lap->ended);
+    lap->taken = least(lap->taken, lap->began);
+    lap->asked = least(lap->asked, lap->taken);
+}
+
 void timeline_add_run(struct timeline *timeline, struct arena *arena, const struct graph *graph,
                       const struct outcome *outcome, uint64_t began_ms, uint64_t ended_ms)
 {
@@ -57,12 +70,13 @@ void timeline_add_run(struct timeline *timeline, struct arena *arena, const stru
         struct lap *lap = LIST_ADD(arena, timeline);
         *lap = (struct lap){ kind_of(node, own), stage->tool,
                              stage_uses_gpu(stage) ? stage->gpu.name : lap_target(&stage->argv),
-                             own->result.worker ?: "" };
-        lap->asked = least(began_ms + own->times.asked, ended_ms);
-        lap->taken = least(began_ms + own->times.taken, ended_ms);
-        lap->ended = own->is_running ? ended_ms : least(began_ms + own->times.ended, ended_ms);
-        lap->began = own->is_running ? lap->taken
-                                     : lap->ended - least(own->result.ms, lap->ended - lap->taken);
+                             own->worker && *own->worker ? own->worker : own->result.worker ?: "" };
+        lap->asked = began_ms + own->times.asked;
+        lap->began = lap->taken = began_ms + own->times.taken;
+        lap->ended = own->is_running ? ended_ms : began_ms + own->times.ended;
+        if (!own->is_running)
+            lap->began = lap->ended - least(own->result.ms, lap->ended - lap->taken);
+        lap_end_by(lap, ended_ms);
     }
 }
 

@@ -10,10 +10,11 @@ enum lap_kind {
     LAP_SHARED,     /* another call had begun the run */
     LAP_UNUSED,     /* a guess that was wrong */
     LAP_UNFINISHED, /* the job ended first */
-    /* These three run no tool. */
+    /* These run no tool. */
     LAP_PLAN,
     LAP_UPLOAD,
     LAP_DOWNLOAD,
+    LAP_FARM_FAILED, /* the wait for a job that the farm did not finish */
     LAP_KINDS
 };
 
@@ -31,6 +32,10 @@ struct timeline LIST_OF(struct lap);
 const char *lap_kind_name(enum lap_kind kind);
 /* The tool, or else the kind. */
 const char *lap_name(const struct lap *lap);
+/* What it waits for before it is taken. */
+const char *lap_wait_name(const struct lap *lap);
+/* Brings forward each of its times that is later. */
+void lap_end_by(struct lap *lap, uint64_t ms);
 /* The architecture that a tool's arguments name, or "". */
 const char *lap_target(const struct strs *argv);
 
