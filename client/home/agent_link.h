@@ -13,7 +13,7 @@ enum agent_request {
     AGENT_FIND_RECORDS, /* key, known records -> may publish, records */
     AGENT_FETCH,        /* blobs -> */
     /* job, blobs to send first, then each other file's digest and path
-     * -> outcome, ms until the job itself was sent, bytes sent, bytes received */
+     * -> outcome, then perhaps: ms until the job itself was sent, bytes sent and received */
     AGENT_RUN_JOB,
     AGENT_ADD_RECORD, /* key, record, blobs to send first -> */
     AGENT_LIST_GPUS,  /* -> each kind of GPU, the newest last */

@@ -61,9 +61,11 @@ bool execute_on_farm(struct call *call, struct execution *execution, struct err 
         return false;
     }
     outcome_decode(&reply, graph, call->arena, &execution->outcome);
-    note_times(call, execution, began_ms, reply.rest.n ? get_below(&reply, MOST_MS) : 0);
-    call->entry.sent += reply.rest.n ? get_number(&reply) : 0;
-    call->entry.received += reply.rest.n ? get_number(&reply) : 0;
+    if (reply.rest.n) {
+        note_times(call, execution, began_ms, get_below(&reply, MOST_MS));
+        call->entry.sent += get_number(&reply);
+        call->entry.received += get_number(&reply);
+    }
     return wire_end(&reply, "the farm's answer", err);
 }
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/env.h"
 #include "base/thread.h"
+#include "wrapper/kept_passes.h"
 #include "wrapper/slots.h"
 #include <fcntl.h>
 #include <stdlib.h>
@@ -182,7 +183,7 @@ static void *run_pass(void *context)
     int64_t began = clock_ms();
     pass->lap.began = pass->lap.taken = call_elapsed_ms(call);
     capture.terminal = call->terminal;
-    if (observe(&observation, proc, &capture, &pass->err) && capture.status < 0)
+    if (kept_passes_observe(&observation, proc, &capture, &pass->err) && capture.status < 0)
         err_set(&pass->err, ERR_FAULT, "the preprocessor died of signal %d", -capture.status);
     work->result = (struct result){
         .status = capture.status,
