@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CALLERS "RNVCC_CALLERS"
-
 bool nvcc_is_named_by(const char *argument)
 {
     const char *name = path_base(argument);
@@ -86,7 +84,7 @@ static bool try_pulled(struct search *search, const char *dir)
 bool nvcc_find(struct nvcc *nvcc, struct arena *arena, const struct settings *settings,
                const char *called_as, const char *named, struct err *err)
 {
-    struct search search = { arena, strs_split(arena, getenv(CALLERS) ?: "", ':'), nvcc };
+    struct search search = { arena, strs_split(arena, getenv(NVCC_CALLERS) ?: "", ':'), nvcc };
     const char *chosen = setting_text(settings, SET_NVCC), *search_path = getenv("PATH");
     const char *link =
         text_is(path_base(called_as), "rnvcc") ? NULL : path_which(arena, called_as, search_path);
@@ -102,6 +100,6 @@ bool nvcc_find(struct nvcc *nvcc, struct arena *arena, const struct settings *se
         return err_set(err, ERR_NOT_FOUND,
                        "cannot find nvcc in PATH, CUDA_HOME or /usr/local/cuda; bring the farm's "
                        "with 'rnvcc toolchain pull', or name yours with 'rnvcc config nvcc PATH'");
-    setenv(CALLERS, strs_join(arena, &search.avoided, ":"), true);
+    setenv(NVCC_CALLERS, strs_join(arena, &search.avoided, ":"), true);
     return true;
 }

@@ -4,6 +4,8 @@
 
 /* In a stand-in toolkit's bin folder: a link to the real nvcc. */
 #define SHIM_LINK ".rnvcc-real-nvcc"
+/* The variable that holds nvcc_find's note. */
+#define NVCC_CALLERS "RNVCC_CALLERS"
 
 struct nvcc {
     const char *path;

@@ -1,9 +1,11 @@
 #include "home/settings.h"
 #include "base/env.h"
+#include "base/letters.h"
 #include "base/store.h"
 #include <ini.h>
 #include <unistd.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define ON_WORDS "1", "true", "yes", "on"
 
 static bool is_fallback(const char *value)
@@ -38,16 +40,22 @@ static bool is_switch(const char *value)
 }
 
 const struct setting_info setting_table[SETTINGS] = {
-    [SET_FALLBACK] = { "fallback", "RNVCC_FALLBACK", "local", "local or never", is_fallback },
+    [SET_FALLBACK] = { "fallback", "RNVCC_FALLBACK", "local", "local or never", is_fallback,
+                       "Where a compile finishes if the farm fails" },
     [SET_BASE_DIR] = { "base_dir", "RNVCC_BASE_DIR", "", "an absolute path other than /",
-                       is_base_dir },
+                       is_base_dir,
+                       "The root of the checkout, to share results between checkouts" },
     [SET_CACHE_SIZE] = { "cache_size", "RNVCC_CACHE_SIZE", "5G", "a size such as 500M or 20G",
-                         is_number },
-    [SET_NVCC] = { "nvcc", "RNVCC_NVCC", "", "the path of nvcc", is_anything },
-    [SET_NATIVE] = { "native", "RNVCC_NATIVE", "local", "local or farm", is_native },
-    [SET_VERIFY] = { "verify", "RNVCC_VERIFY", "off", "on or off", is_switch },
+                         is_number, "The limit of the local cache" },
+    [SET_NVCC] = { "nvcc", "RNVCC_NVCC", "", "the path of nvcc", is_anything,
+                   "The real compiler, if not the first that rnvcc finds" },
+    [SET_NATIVE] = { "native", "RNVCC_NATIVE", "local", "local or farm", is_native,
+                     "Whose GPUs -arch=native means" },
+    [SET_VERIFY] = { "verify", "RNVCC_VERIFY", "off", "on or off", is_switch,
+                     "Whether each compile is compared with plain nvcc" },
     [SET_LOCAL_JOBS] = { "local_jobs", "RNVCC_LOCAL_JOBS", "0",
-                         "a number, or 0 to follow cores and memory", is_number },
+                         "a number, or 0 to follow cores and memory", is_number,
+                         "The most preprocessors and local stages at once" },
 };
 
 static const char *xdg_dir(struct arena *arena, const char *variable, const char *below_home)
@@ -91,19 +99,34 @@ static size_t edit_distance(const char *a, const char *b)
     return row[n];
 }
 
-bool setting_check(const char *key, const char *value, enum setting *setting, struct err *err)
+bool setting_find(const char *key, enum setting *setting, struct err *err)
 {
+    ARENA(arena);
+    const char *plain = text_lower(&arena, key);
     *setting = 0;
     for (enum setting other = 1; other < SETTINGS; other++)
-        if (edit_distance(key, setting_table[other].key) <
-            edit_distance(key, setting_table[*setting].key))
+        if (edit_distance(plain, setting_table[other].key) <
+            edit_distance(plain, setting_table[*setting].key))
             *setting = other;
-    const struct setting_info *info = &setting_table[*setting];
-    if (!text_is(key, info->key))
-        return err_set(err, ERR_INVALID, "there is no setting '%s'; did you mean '%s'?", key,
-                       info->key);
-    return !value || info->is_valid(value) ||
-           err_set(err, ERR_INVALID, "%s takes %s, not '%s'", key, info->accepts, value);
+    const char *nearest = setting_table[*setting].key;
+    return text_is(plain, nearest) ||
+           err_set(err, ERR_INVALID, "there is no setting '%s'; did you mean '%s'?", key, nearest);
+}
+
+const char *setting_parse(enum setting setting, const char *value, struct arena *arena,
+                          struct err *err)
+{
+    const struct setting_info *info = &setting_table[setting];
+    struct span text = span_trim(span_of(value));
+    if (text.n >= 2 && strchr("\"'", text.at[0]) && text.at[text.n - 1] == text.at[0])
+        text = (struct span){ text.at + 1, text.n - 2 };
+    value = span_copy(arena, text).at;
+    if (!*value || info->is_valid(value))
+        return value;
+    if (info->is_valid(text_lower(arena, value)))
+        return text_lower(arena, value);
+    err_set(err, ERR_INVALID, "%s takes %s, not '%s'", info->key, info->accepts, value);
+    return NULL;
 }
 
 struct loading {
@@ -116,25 +139,44 @@ struct loading {
 static int assign(void *context, const char *section, const char *key, const char *value)
 {
     struct loading *loading = context;
-    struct span text = span_trim(span_of(value));
     enum setting setting;
     (void)section;
-    if (text.n >= 2 && strchr("\"'", text.at[0]) && text.at[text.n - 1] == text.at[0])
-        text = (struct span){ text.at + 1, text.n - 2 };
-    value = span_copy(loading->arena, text).at;
-    if (loading->err->code || !setting_check(key, value, &setting, loading->err))
+    if (loading->err->code || !setting_find(key, &setting, loading->err) ||
+        !(value = setting_parse(setting, value, loading->arena, loading->err)))
         return false;
-    loading->settings->values[setting] = value;
-    loading->settings->sources[setting] = loading->source;
+    if (*value) {
+        loading->settings->values[setting] = value;
+        loading->settings->sources[setting] = loading->source;
+    }
+    return true;
+}
+
+bool settings_read_file(const char *path, struct buf *text, struct err *err)
+{
+    BUF(raw);
+    if (file_is_regular(path) && !file_read(path, &raw, err))
+        return false;
+    if (raw.n && strlen(raw.at) != raw.n)
+        return err_set(err, ERR_INVALID, "%s is not UTF-8 text; save it as that", path);
+    for (const char *at = span_without_bom(buf_span(&raw)).at; *at; at++) {
+        bool is_space = text_starts(at, NO_BREAK_SPACE), is_line_end = *at == '\r';
+        buf_add(text, is_space ? " " : is_line_end ? "\n" : at, 1);
+        at += is_space || (is_line_end && at[1] == '\n');
+    }
     return true;
 }
 
 static bool load_file(struct loading *loading)
 {
+    static char comment_marks[] = ";#";
+    BUF(text);
+    if (!settings_read_file(loading->source, &text, loading->err))
+        return false;
     /* Debian's inih takes its options at run time. An indented line is not a continuation. */
     ini_allow_multiline = false;
+    ini_inline_comment_prefixes = comment_marks;
     ini_max_line = 8192;
-    int line = ini_parse(loading->source, assign, loading);
+    int line = ini_parse_string(buf_span(&text).at, assign, loading);
     if (line <= 0)
         return true;
     if (!loading->err->code)

@@ -17,6 +17,7 @@ enum setting {
 struct setting_info {
     const char *key, *variable, *initial, *accepts;
     bool (*is_valid)(const char *value);
+    const char *meaning;
 };
 extern const struct setting_info setting_table[SETTINGS];
 
@@ -30,14 +31,19 @@ struct settings {
 void settings_locate(struct settings *settings, struct arena *arena);
 /* The environment wins over the file. */
 bool settings_load(struct settings *settings, struct arena *arena, struct err *err);
-/* An error names the nearest known key, or what the key accepts. */
-bool setting_check(const char *key, const char *value, enum setting *setting, struct err *err);
+/* Ignores case. An error names the nearest known key. */
+bool setting_find(const char *key, enum setting *setting, struct err *err);
+/* A value as a person typed it, made plain: "" stands for the default. NULL if it is not valid. */
+const char *setting_parse(enum setting setting, const char *value, struct arena *arena,
+                          struct err *err);
 /* NULL if the setting is empty. */
 const char *setting_text(const struct settings *settings, enum setting setting);
 uint64_t setting_number(const struct settings *settings, enum setting setting);
 bool setting_is_on(const struct settings *settings, enum setting setting);
 
 const char *settings_file(const struct settings *settings, struct arena *arena);
+/* Appends the file's text, if there is a file, with plain line ends and spaces. */
+bool settings_read_file(const char *path, struct buf *text, struct err *err);
 const char *settings_login_file(const struct settings *settings, struct arena *arena);
 #define NO_FARM "there is no farm: start one here with 'rnvcc up', or join one with 'rnvcc login'"
 /* The join string from RNVCC_JOIN or from the last login; NULL if there is none. */

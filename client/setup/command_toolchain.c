@@ -1,10 +1,10 @@
 #include "base/file.h"
+#include "base/letters.h"
 #include "base/machine.h"
 #include "ctl/command.h"
 #include "home/nvcc.h"
 #include "setup/progress.h"
 #include "setup/shelf.h"
-#include <ctype.h>
 
 static struct shelf shelf_of(struct invocation *invocation)
 {
@@ -129,11 +129,9 @@ static bool choose_libraries(struct invocation *invocation, const json_t *toolki
     const json_t *library;
     json_array_foreach (json_object_get(toolkit, "libraries"), i, library)
         strs_add(arena, &offered, json_member_text(library, "name"));
-    char *text = strs_join(arena, options, ",");
-    for (char *at = text; *at; at++)
-        *at = (char)(*at == ' ' ? ',' : tolower((unsigned char)*at));
-    struct strs words = strs_split(arena, text, ',');
+    struct strs words = strs_split(arena, text_lower(arena, strs_join(arena, options, ",")), ',');
     EACH (word, &words) {
+        *word = span_copy(arena, span_trim(span_of(*word))).at;
         if (text_is(*word, "all"))
             strs_add_all(arena, chosen, offered.at);
         else if (strs_has(&offered, *word))

@@ -1,6 +1,6 @@
 #include "setup/progress.h"
 #include "base/clock.h"
-#include "base/env.h"
+#include "home/terminal.h"
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -43,11 +43,9 @@ static void draw(struct progress *progress)
 
 void progress_begin(struct progress *progress, const char *title, uint64_t total, uint64_t had)
 {
-    *progress = (struct progress){
-        title,      total,
-        had,        had,
-        clock_ms(), .is_terminal = isatty(STDERR_FILENO) && !text_is(env_value("TERM"), "dumb")
-    };
+    *progress =
+        (struct progress){ title, total,      had,
+                           had,   clock_ms(), .is_terminal = terminal_can_draw(STDERR_FILENO) };
     draw(progress);
 }
 

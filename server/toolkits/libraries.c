@@ -1,6 +1,6 @@
 #include "toolkits/libraries.h"
 #include "base/file.h"
-#include <ctype.h>
+#include "base/letters.h"
 
 #define STATIC_SUFFIX "-static"
 
@@ -29,9 +29,7 @@ const char *library_of(struct arena *arena, const char *path)
         !(is_static || strstr(name, ".so")))
         return NULL;
     name += strlen("lib");
-    char *stem = arena_copy(arena, name, strcspn(name, "._-"));
-    for (char *at = stem; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    const char *stem = text_lower(arena, arena_copy(arena, name, strcspn(name, "._-")));
     if (text_matches(stem, runtime_stems))
         return NULL;
     const char *library = stem;
