@@ -3,7 +3,6 @@
 #include "watch/trace_file.h"
 #include "watch/words.h"
 #include <stdlib.h>
-#include <time.h>
 
 enum { SLOWEST_SHOWN = 5, LONGEST_GAP_S = 7 * 86400 };
 
@@ -116,18 +115,15 @@ static void print_calls(struct arena *arena, const struct last_build *build, con
     struct strs routes = { 0 };
     const char *name;
     const json_t *count;
-    char began[32];
-    strftime(began, sizeof began, "%F %T",
-             localtime_r(&(time_t){ (time_t)(build->began_ms / 1000) }, &(struct tm){ 0 }));
     json_object_foreach (json_object_get(facts, "calls"), name, count)
         if (json_integer_value(count))
             strs_add(arena, &routes,
                      arena_printf(arena, "%lld %s", json_integer_value(count), name));
     printf(
         "The last build began at %s and took %s.\nIt made %s (%s), at most %lu at once, on %s.\n",
-        began, words_duration(arena, build->ms), words_count(arena, build->calls.n, "call"),
-        strs_join(arena, &routes, ", "), build->most_at_once ?: 1,
-        words_count(arena, build->cores, "core"));
+        words_moment(arena, "%F %T", build->began_ms), words_duration(arena, build->ms),
+        words_count(arena, build->calls.n, "call"), strs_join(arena, &routes, ", "),
+        build->most_at_once ?: 1, words_count(arena, build->cores, "core"));
 }
 
 static void print_limits(struct arena *arena, const struct last_build *build)

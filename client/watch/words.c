@@ -1,4 +1,5 @@
 #include "watch/words.h"
+#include <time.h>
 
 const char *words_duration(struct arena *arena, uint64_t ms)
 {
@@ -19,4 +20,13 @@ const char *words_count(struct arena *arena, uint64_t count, const char *noun)
 unsigned words_percent(uint64_t part, uint64_t whole)
 {
     return whole ? (unsigned)((100 * part + whole / 2) / whole) : 0;
+}
+
+const char *words_moment(struct arena *arena, const char *format, uint64_t ms)
+{
+    char text[64] = "";
+    struct tm parts;
+    if (localtime_r(&(time_t){ (time_t)(ms / 1000) }, &parts))
+        strftime(text, sizeof text, format, &parts);
+    return arena_strdup(arena, text);
 }
