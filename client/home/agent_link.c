@@ -1,5 +1,6 @@
 #include "home/agent_link.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include <fcntl.h>
@@ -19,6 +20,10 @@ const char *agent_dir(const struct settings *settings, struct arena *arena, cons
     put_text(&name, host);
     put_text(&name, settings->cache_dir);
     put_text(&name, path_link_target(arena, "/proc/self/ns/mnt"));
+    for (const char *const *proxy =
+             STRS("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY");
+         *proxy; proxy++)
+        put_text(&name, env_value(*proxy));
     struct digest digest = digest_of(buf_span(&name));
     return arena_printf(arena, "%s/" AGENT_DIR_PREFIX "%.16s", settings->run_dir,
                         digest_hex(&digest).text);

@@ -21,7 +21,7 @@ enum agent_request {
 };
 #define AGENT_DIR_PREFIX "agent-"
 
-/* There is an agent for each farm, release, host and view of the file system. */
+/* There is an agent for each farm, proxy, release, host and view of the file system. */
 const char *agent_dir(const struct settings *settings, struct arena *arena, const char *join_text);
 /* Goes through the open directory, since a socket's path has room for only 107 bytes. */
 struct sockaddr_un agent_address(int dir_fd);

@@ -1,7 +1,7 @@
 /* top: the page's live view, in a terminal. */
 #include "base/clock.h"
-#include "base/env.h"
 #include "ctl/command.h"
+#include "home/terminal.h"
 #include "watch/picture.h"
 #include <locale.h>
 #include <unistd.h>
@@ -71,7 +71,7 @@ bool command_top(struct invocation *invocation)
         return true;
     }
     setlocale(LC_CTYPE, "");
-    if (!once && isatty(STDOUT_FILENO) && !text_is(env_value("TERM"), "dumb"))
+    if (!once && terminal_can_draw(STDOUT_FILENO))
         return watch(invocation, farm, view);
     struct strs lines = picture_draw(invocation->arena, view, "",
                                      (struct screen_size){ screen_size().columns, SIZE_MAX });
