@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "observe/sighting.h"
+#include <ctype.h>
 #include <unistd.h>
 
 EMBED(client_preload, PRELOAD_CLIENT_PATH)
@@ -45,6 +46,29 @@ static bool is_compiler_part(const char *path)
                                      "cc", "c++", "cc1", "cc1plus", "as", "clang", "clang++")))
             return true;
     return false;
+}
+
+/* Distributions put such a script in nvcc's place. It reads no variable. */
+static bool only_passes_on(const char *program)
+{
+    VIEW(script);
+    struct err ignored;
+    struct span line, command = { 0 };
+    if (!view_open(&script, program, &ignored) || !span_starts(script.bytes, "#!/bin/sh\n"))
+        return false;
+    for (struct span rest = script.bytes; span_next_line(&rest, &line);) {
+        if (!(line = span_trim(line)).n || span_starts(line, "#"))
+            continue;
+        if (command.n)
+            return false;
+        command = line;
+    }
+    if (!span_starts(command, "exec /") || !span_ends(command, " \"$@\""))
+        return false;
+    for (size_t i = strlen("exec "); i < command.n - strlen(" \"$@\""); i++)
+        if (!isalnum((unsigned char)command.at[i]) && !strchr("/._+-", command.at[i]))
+            return false;
+    return true;
 }
 
 static void learn_process(struct observation *observation, const char *path)
@@ -140,7 +164,11 @@ static void read_log(struct observation *observation, const struct sighting_log 
             was_loaded =
                 !is_compiler_part(first) || text_is(first, path_real(&arena, proc->program));
         }
-        if (!map_get(&seen, whole)) {
+        if (!at && sighting->kind == SAW_PROCESS && only_passes_on(proc->program)) {
+            facts_learn_contents(observation->facts, FACT_CODE, (const char *)(sighting + 1), 0,
+                                 observation->since_ns);
+            observation->ran_others = true;
+        } else if (!map_get(&seen, whole)) {
             map_put(&arena, &seen, whole, sighting);
             learn(observation, sighting, env_get(&env, "PATH"));
         }
