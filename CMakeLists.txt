@@ -96,8 +96,9 @@ target_link_libraries(rnvcc-ctl ctl)
 install(TARGETS rnvcc rnvcc-ctl COMPONENT client)
 
 if(RNVCC_FARM)
-  pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET libmicrohttpd sqlite3)
-  sources_in(sources server server/compile server/dashboard server/toolkits)
+  pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET libmicrohttpd gnutls sqlite3 hiredis libssl)
+  sources_in(sources server server/compile server/dashboard server/scheduler
+    server/shared server/toolkits)
   add_library(server STATIC ${sources})
   target_include_directories(server PUBLIC server)
   target_link_libraries(server PUBLIC net PkgConfig::SERVER)

@@ -1,4 +1,6 @@
 #include "api.h"
+#include "base/clock.h"
+#include "net/daemon.h"
 
 struct store api_team_store(const struct request *request, const char *team)
 {
@@ -10,7 +12,8 @@ static bool health(struct request *request, struct err *err)
 {
     (void)err;
     request->type = PLAIN_TEXT;
-    buf_add_text(&request->message, "ok\n");
+    request->status = daemon_is_stopping() ? 503 : 200;
+    buf_add_text(&request->message, daemon_is_stopping() ? "stopping\n" : "ok\n");
     return true;
 }
 
@@ -27,9 +30,11 @@ static bool status(struct request *request, struct err *err)
 {
     const struct server *server = request->context;
     const struct token *token = &request->token;
-    (void)err;
+    if (!scheduler_check(server->scheduler, err))
+        return false;
     request->json = scheduler_describe(server->scheduler, token->team);
     json_object_set_new(request->json, "version", json_string(RNVCC_VERSION));
+    json_object_set_new(request->json, "time", json_integer(clock_wall_ms() / 1000));
     json_object_set_new(request->json, "token",
                         json_pack("{s:o,s:s,s:s,s:b,s:b}", "name", json_text(token->name), "role",
                                   role_name(token->role), "team", token->team, "publish",

@@ -43,7 +43,10 @@ static struct digest list_key(const struct request *request, const struct digest
                               bool published)
 {
     BUF(bytes);
+    const struct server *server = request->context;
     put_digest(&bytes, key);
+    /* A record does not say which workers made its outputs, so distrust of any drops them all. */
+    put_number(&bytes, tokens_count_distrusted(server->tokens, NULL));
     if (!published)
         put_digest(&bytes, &request->token.id);
     return digest_of(buf_span(&bytes));

@@ -12,20 +12,21 @@ static struct worker_name get_worker(struct request *request)
 bool api_poll(struct request *request, struct err *err)
 {
     const struct server *server = request->context;
-    struct span encoded = get_bytes(&request->in);
-    struct task_ids running = task_ids_decode(&request->in, &request->arena);
-    struct wire in = { encoded, false };
+    struct poll poll = { .team = request->token.team, .offer = get_bytes(&request->in) };
+    struct wire in = { poll.offer, false };
     struct worker_offer offer;
+    poll.running = task_ids_decode(&request->in, &request->arena);
     offer_decode(&in, &request->arena, &offer);
     if (!wire_end(&request->in, "the poll", err) || !wire_end(&in, "the worker's offer", err))
         return false;
-    FD(wake, eventfd(0, EFD_CLOEXEC));
+    FD(wake, poll.wake = eventfd(0, EFD_CLOEXEC));
     if (wake < 0)
         return err_errno(err, "cannot wait for work");
-    struct worker_name name = { request->token.id, offer.session };
-    scheduler_poll(server->scheduler, &request->token, encoded, &running, wake, clock_ms());
+    poll.name = (struct worker_name){ request->token.id, offer.session };
+    if (!scheduler_poll(server->scheduler, &poll, err))
+        return false;
     request_wait(request, wake, HEARTBEAT_MS);
-    scheduler_take_orders(server->scheduler, &name, wake, &request->message);
+    scheduler_take_orders(server->scheduler, &poll, &request->message);
     return true;
 }
 
@@ -34,10 +35,8 @@ bool api_leave(struct request *request, struct err *err)
     const struct server *server = request->context;
     struct worker_name name = get_worker(request);
     bool gone = get_below(&request->in, 2);
-    if (!wire_end(&request->in, "the farewell", err))
-        return false;
-    scheduler_retire(server->scheduler, &name, gone);
-    return true;
+    return wire_end(&request->in, "the farewell", err) &&
+           scheduler_retire(server->scheduler, &name, gone, err);
 }
 
 struct held_task {
@@ -83,6 +82,5 @@ bool api_task_report(struct request *request, struct err *err)
         event.result.worker = request->token.name;
         result_save(&task.store, &task.stage, &event.result);
     }
-    scheduler_report(server->scheduler, &task.worker, task.id, &event);
-    return true;
+    return scheduler_report(server->scheduler, &task.worker, task.id, &event, err);
 }

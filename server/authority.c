@@ -72,39 +72,45 @@ static const char *make_pem(struct arena *arena, const struct identity *issuer, 
     return pem;
 }
 
-static bool create_once(struct arena *arena, const char *data_dir, const char *path,
-                        struct err *err)
+bool authority_read(struct authority *authority, struct arena *arena, struct span pem,
+                    const char *source, struct err *err)
 {
-    /* A server and a token command may start together. */
-    FD(lock, open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return err_errno(err, "cannot lock '%s'", data_dir);
-    if (access(path, F_OK) == 0)
-        return true;
+    BUF(certificate);
+    if (!pin_of_certificate(pem, &authority->pin, &certificate))
+        return err_set(
+            err, ERR_INVALID,
+            "%s holds no certificate; restore it, or remove it and hand out new join strings",
+            source);
+    authority->pem = span_copy(arena, pem).at;
+    authority->certificate = arena_strdup(arena, certificate.at);
+    return true;
+}
+
+bool authority_make(struct authority *authority, struct arena *arena, struct err *err)
+{
     const char *pem = make_pem(arena, NULL, "rnvcc farm CA",
                                STRS("basicConstraints", "critical,CA:TRUE,pathlen:0", "keyUsage",
                                     "critical,keyCertSign", "subjectKeyIdentifier", "hash"),
                                err);
-    return pem && file_save_secret(path, span_of(pem), err);
+    return pem && authority_read(authority, arena, span_of(pem), "a new CA", err);
 }
 
 bool authority_open(struct authority *authority, struct arena *arena, const char *data_dir,
                     struct err *err)
 {
     BUF(pem);
-    BUF(certificate);
-    const char *path = path_join(arena, data_dir, "ca.pem");
-    if (!dir_make(data_dir, 0700, err) || !create_once(arena, data_dir, path, err) ||
-        !file_read(path, &pem, err))
+    const char *path = path_join(arena, data_dir, AUTHORITY_FILE);
+    if (!dir_make(data_dir, 0700, err))
         return false;
-    if (!pin_of_certificate(buf_span(&pem), &authority->pin, &certificate))
-        return err_set(err, ERR_INVALID,
-                       "'%s' holds no certificate; restore it, or remove it and hand out new join "
-                       "strings",
-                       path);
-    authority->pem = arena_strdup(arena, pem.at);
-    authority->certificate = arena_strdup(arena, certificate.at);
-    return true;
+    /* A server and a token command may start together. */
+    FD(lock, open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return err_errno(err, "cannot lock '%s'", data_dir);
+    if (access(path, F_OK) < 0)
+        return authority_make(authority, arena, err) &&
+               file_save_secret(path, span_of(authority->pem), err);
+    return file_read(path, &pem, err) &&
+           authority_read(authority, arena, buf_span(&pem), arena_printf(arena, "'%s'", path), err);
 }
 
 const char *authority_issue(const struct authority *authority, struct arena *arena,

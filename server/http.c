@@ -1,5 +1,8 @@
 #include "http.h"
+#include "base/clock.h"
 #include "base/file.h"
+#include "certificate.h"
+#include "gate.h"
 #include "net/log.h"
 #include <microhttpd.h>
 #include <netdb.h>
@@ -10,10 +13,10 @@
 enum {
     MOST_CONNECTIONS = 8192,
     IDLE_S = 120,
-    UNKNOWN_IDLE_S = 10, /* until a connection has shown a token */
     /* A refusal reaches the peer more surely once its upload has been read. */
     MOST_DRAINED_BYTES = 4 << 20,
     BLOCK_BYTES = 64 << 10,
+    CONNECTION_BYTES = 32 << 10, /* for headers and for reading */
 };
 
 struct exchange {
@@ -80,17 +83,25 @@ static enum MHD_Result send_buffer(const struct request *request, const char *ty
         request, type, MHD_create_response_from_buffer(body->n, body->at, MHD_RESPMEM_PERSISTENT));
 }
 
-static enum MHD_Result send_error(struct request *request, const struct err *err)
+static enum MHD_Result send_error(struct request *request, const struct err *cause)
 {
     static const unsigned statuses[ERR_CODES] = {
         [ERR_INVALID] = 400,   [ERR_VERSION] = 400,     [ERR_TOKEN] = 401, [ERR_FORBIDDEN] = 403,
         [ERR_NOT_FOUND] = 404, [ERR_MISSING] = 409,     [ERR_LIMIT] = 413, [ERR_BUSY] = 429,
         [ERR_NO_WORKER] = 503, [ERR_UNREACHABLE] = 503,
     };
+    struct err outward = *cause, *err = &outward;
+    if (err->code == ERR_SYSTEM || err->code == ERR_UNREACHABLE)
+        LOG("error", "message", err->text);
+    /* This machine's fault is not the peer's, and another server may do better. */
+    if (err->code == ERR_SYSTEM)
+        err->code = ERR_UNREACHABLE;
+    if (err->code == ERR_UNREACHABLE)
+        strs_add_all(&request->arena, &request->headers, STRS(MHD_HTTP_HEADER_CONNECTION, "close"));
+    if (err->code == ERR_UNREACHABLE || err->code == ERR_BUSY)
+        strs_add_all(&request->arena, &request->headers, STRS(MHD_HTTP_HEADER_RETRY_AFTER, "1"));
     JSON(json, json_pack("{s:{s:s,s:o}}", "error", "code", err_code_name(err->code), "message",
                          json_text(err->text)));
-    if (err->code == ERR_SYSTEM)
-        LOG("error", "message", err->text);
     request->status = statuses[err->code] ?: 500;
     return send_json(request, json);
 }
@@ -146,8 +157,10 @@ static bool authorise(const struct http *http, struct exchange *exchange, struct
         return err_set(err, ERR_FORBIDDEN,
                        "the token '%s' has the role %s, but this needs the role %s", token->name,
                        role_name(token->role), access == WORKERS ? "worker" : "client");
-    MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_S);
-    return true;
+    gate_recognise(http->gate,
+                   MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+                       ->socket_context);
+    return gate_count_request(http->gate, token, clock_ms(), err);
 }
 
 static uint64_t stated_length(const struct request *request)
@@ -201,14 +214,16 @@ static bool read_body(struct exchange *exchange, struct err *err)
     return message_expand(buf_span(&compressed), &exchange->body, err);
 }
 
-static enum MHD_Result respond(struct exchange *exchange)
+static enum MHD_Result respond(struct http *http, struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     struct err *err = &exchange->refusal;
     if (err->code || !read_body(exchange, err))
         return send_error(request, err);
     request->in = (struct wire){ buf_span(&exchange->body), false };
-    return exchange->route->handle(request, err) ? send_reply(exchange) : send_error(request, err);
+    bool ok = exchange->route->handle(request, err);
+    http->streams += request->stream.next != NULL;
+    return ok ? send_reply(exchange) : send_error(request, err);
 }
 
 static enum MHD_Result take_upload(struct exchange *exchange, struct span bytes)
@@ -222,23 +237,27 @@ static enum MHD_Result take_upload(struct exchange *exchange, struct span bytes)
     return exchange->received - exchange->body.n <= MOST_DRAINED_BYTES ? MHD_YES : MHD_NO;
 }
 
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **state)
 {
-    const struct http *http = context;
+    struct http *http = context;
     struct exchange *exchange = *state;
     struct span bytes = { upload, *upload_size };
     (void)version;
     *upload_size = 0;
     if (exchange)
-        return bytes.n ? take_upload(exchange, bytes) : respond(exchange);
+        return bytes.n ? take_upload(exchange, bytes) : respond(http, exchange);
     *state = exchange = must_have(calloc(1, sizeof *exchange));
     struct request *request = &exchange->request;
     request->context = http->context;
     request->connection = connection;
-    request->socket =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    request->socket = socket_of(connection);
     if (admit(http, method, path, exchange, &exchange->refusal) ||
         stated_length(request) <= MOST_DRAINED_BYTES)
         return MHD_YES;
@@ -249,12 +268,14 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
                          enum MHD_RequestTerminationCode why)
 {
     struct exchange *exchange = *state;
-    (void)context, (void)connection, (void)why;
+    struct http *http = context;
+    (void)connection, (void)why;
     if (!exchange)
         return;
     struct request *request = &exchange->request;
     if (request->stream.release)
         request->stream.release(request->stream.state);
+    http->streams -= request->stream.next != NULL;
     json_decref(request->json);
     buf_release(&request->message);
     buf_release(&exchange->body);
@@ -286,20 +307,40 @@ int http_listen(const char *host, const char *port, unsigned *bound_port, struct
     return fd;
 }
 
+static void on_connection(void *context, struct MHD_Connection *connection, void **visitor,
+                          enum MHD_ConnectionNotificationCode what)
+{
+    const struct http *http = context;
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *visitor = gate_enter(http->gate, socket_of(connection), clock_ms());
+    else
+        gate_leave(http->gate, *visitor);
+}
+
 bool http_start(struct http *http, int listener, struct err *err)
 {
+    http->gate = gate_new();
     http->daemon = MHD_start_daemon(
         MHD_USE_TLS | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
-        NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_HTTPS_MEM_CERT,
-        http->identity_pem, MHD_OPTION_HTTPS_MEM_KEY, http->identity_pem,
-        MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2",
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)UNKNOWN_IDLE_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)BLOCK_BYTES,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
-    return http->daemon || err_set(err, ERR_SYSTEM, "libmicrohttpd cannot start an HTTPS server");
+        NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_HTTPS_CERT_CALLBACK2, certificate_retrieve, MHD_OPTION_HTTPS_PRIORITIES,
+        "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2", MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_S,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, http, MHD_OPTION_NOTIFY_COMPLETED, on_completed, http, MHD_OPTION_END);
+    if (http->daemon)
+        return true;
+    gate_free(http->gate);
+    return err_set(err, ERR_SYSTEM, "libmicrohttpd cannot start an HTTPS server");
+}
+
+void http_tick(struct http *http)
+{
+    gate_tick(http->gate, clock_ms());
 }
 
 void http_stop(struct http *http)
 {
     MHD_stop_daemon(http->daemon);
+    gate_free(http->gate);
 }

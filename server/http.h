@@ -50,11 +50,15 @@ struct http {
     const struct route *const *routes; /* tables that end with a zeroed route, then NULL */
     void *context;
     struct tokens *tokens;
-    const char *identity_pem;
+    struct gate *gate;
+    _Atomic unsigned streams; /* replies that are being streamed */
     struct MHD_Daemon *daemon;
 };
 /* Binds HOST:PORT and gives the socket, or -1. Port 0 picks a free one. */
 int http_listen(const char *host, const char *port, unsigned *bound_port, struct err *err);
+/* Serves the certificate of certificate.h. */
 bool http_start(struct http *http, int listener, struct err *err);
+/* Shuts connections that have not shown a token in time. Call it a few times a second. */
+void http_tick(struct http *http);
 /* Closes every connection and waits for the handlers. */
 void http_stop(struct http *http);

@@ -2,9 +2,11 @@
 #include "authority.h"
 #include "base/file.h"
 #include "base/options.h"
+#include "data_dir.h"
 #include "net/join.h"
 #include "net/json.h"
-#include "tokens.h"
+#include "shared/queue.h"
+#include <signal.h>
 #include <time.h>
 
 #define DATA_OPTION(target)                                                                        \
@@ -20,6 +22,32 @@ static const char *find_url(struct arena *arena, const char *data_dir, struct er
     err_set(err, ERR_NOT_FOUND, "no server has run from '%s' yet; start it first, or give --url",
             data_dir);
     return NULL;
+}
+
+/* A server's tokens, up to date with its farm's. */
+struct register_of_tokens {
+    struct tokens *tokens;
+    struct queue queue;
+};
+#define REGISTER(name) SCOPED(register_release) struct register_of_tokens name = { 0 }
+
+static void register_release(struct register_of_tokens *all)
+{
+    queue_release(&all->queue);
+    tokens_release(&all->tokens);
+}
+
+static bool register_open(struct register_of_tokens *all, struct arena *arena, const char *data_dir,
+                          struct err *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    return (all->tokens = tokens_open(data_dir, err)) &&
+           queue_open(&all->queue, arena, data_dir, all->tokens, err);
+}
+
+static bool register_share(struct register_of_tokens *all, struct err *err)
+{
+    return !all->queue.redis || redis_tokens_exchange(all->queue.tokens, err);
 }
 
 static int create(struct arena *arena, char **argv)
@@ -42,6 +70,12 @@ static int create(struct arena *arena, char **argv)
               .flag = &token.may_publish },
             { "--no-gpu", NULL, "it may not run code on the farm's GPUs", .flag = &no_gpu },
             { "--days", "N", "it expires after this many days (never)", .number = &days },
+            { "--slots", "N", "the most stages that it may have running (any number)",
+              .number = &token.quotas.slots },
+            { "--jobs", "N", "the most jobs that it may have open at a server (2048)",
+              .number = &token.quotas.jobs },
+            { "--rate", "N", "the most requests that it may make of a server each second (2000)",
+              .number = &token.quotas.rate },
             { "--url", "URL", "where its user reaches the farm (the server's own)",
               .text = &join.url },
             { 0 } },
@@ -60,11 +94,13 @@ static int create(struct arena *arena, char **argv)
     if (!(join.url || (join.url = find_url(arena, data, &err))) ||
         !join_check_url(join.url, &err) || !authority_open(&authority, arena, data, &err))
         return err_report(&err);
-    SCOPED(tokens_release) struct tokens *tokens = tokens_open(data, &err);
+    REGISTER(all);
     struct digest_hex secret = join_new_secret();
-    if (!tokens || !tokens_add(tokens, &token, secret.text, &err))
+    if (!register_open(&all, arena, data, &err) ||
+        !tokens_add(all.tokens, &token, secret.text, &err) || !register_share(&all, &err))
         return err_report(&err);
-    join.pin = authority.pin;
+    if (!file_is_regular(path_join(arena, data, UNPINNED_FILE)))
+        join.pin = authority.pin;
     join.secret = secret.text;
     puts(join_format(arena, &join));
     return 0;
@@ -72,9 +108,9 @@ static int create(struct arena *arena, char **argv)
 
 static const char *state_of(const struct token *token)
 {
-    if (token->is_revoked)
-        return "revoked";
-    return token->expires_s && token->expires_s <= time(NULL) ? "expired" : "valid";
+    if (token->standing != STANDING_GOOD)
+        return token->standing == STANDING_REVOKED ? "revoked" : "distrusted";
+    return token_has_expired(token) ? "expired" : "valid";
 }
 
 static int list(struct arena *arena, char **argv)
@@ -92,18 +128,21 @@ static int list(struct arena *arena, char **argv)
     options_parse(arena, &command, argv);
     if (!data)
         options_refuse(&command, "give --data");
-    SCOPED(tokens_release) struct tokens *tokens = tokens_open(data, &err);
-    if (!tokens || !tokens_list(tokens, arena, &all, &err))
+    REGISTER(known);
+    if (!register_open(&known, arena, data, &err) || !tokens_list(known.tokens, arena, &all, &err))
         return err_report(&err);
     JSON(rows, json_array());
     EACH (token, &all) {
         json_array_append_new(
-            rows, json_pack("{s:o,s:s,s:s,s:s,s:b,s:b,s:I}", "name", json_text(token->name), "team",
-                            token->team, "role", role_name(token->role), "state", state_of(token),
-                            "publish", token->may_publish, "gpu", token->may_use_gpus, "expires",
-                            (json_int_t)token->expires_s));
+            rows,
+            json_pack("{s:o,s:s,s:s,s:s,s:b,s:b,s:I,s:I,s:I,s:I}", "name", json_text(token->name),
+                      "team", token->team, "role", role_name(token->role), "state", state_of(token),
+                      "publish", token->may_publish, "gpu", token->may_use_gpus, "expires",
+                      (json_int_t)token->expires_s, "slots", (json_int_t)token->quotas.slots,
+                      "jobs", (json_int_t)token->quotas.jobs, "rate",
+                      (json_int_t)token->quotas.rate));
         if (!as_json)
-            printf("%-24s %-16s %-7s %-8s%s%s\n", token->name, token->team, role_name(token->role),
+            printf("%-24s %-16s %-7s %-10s%s%s\n", token->name, token->team, role_name(token->role),
                    state_of(token), token->may_publish ? " publish" : "",
                    token->may_use_gpus ? "" : " no-gpu");
     }
@@ -115,19 +154,31 @@ static int list(struct arena *arena, char **argv)
 static int revoke_named(struct arena *arena, char **argv)
 {
     const char *data = NULL, *name = NULL;
+    bool drop_results = false;
     const struct command_spec command = {
         "rnvcc-server token revoke --data DIR --name NAME",
         "Revokes every token of that name, from its next request on.",
         (const struct option_spec[]){
-            DATA_OPTION(&data), { "--name", "NAME", "the token's name", .text = &name }, { 0 } },
+            DATA_OPTION(&data),
+            { "--name", "NAME", "the token's name", .text = &name },
+            { "--drop-results", NULL, "never reuse what its workers made", .flag = &drop_results },
+            { 0 } },
         OPERANDS_NONE
     };
     struct err err;
     options_parse(arena, &command, argv);
     if (!data || !name)
         options_refuse(&command, "give --data and --name");
-    SCOPED(tokens_release) struct tokens *tokens = tokens_open(data, &err);
-    return tokens && tokens_revoke(tokens, name, &err) ? 0 : err_report(&err);
+    REGISTER(all);
+    /* Even with Redis out of reach it holds here, and the server passes it on when it can. */
+    if ((!register_open(&all, arena, data, &err) && !all.queue.redis) ||
+        !tokens_revoke(all.tokens, name, drop_results ? STANDING_DISTRUSTED : STANDING_REVOKED,
+                       &err))
+        return err_report(&err);
+    if (register_share(&all, &err))
+        return 0;
+    err_wrap(&err, "it is revoked at this server, but the others have yet to hear of it");
+    return err_report(&err);
 }
 
 int token_command(char **argv)

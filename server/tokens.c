@@ -6,13 +6,17 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define COLUMNS "name, team, role, may_publish, may_use_gpus, is_revoked, expires_s, id"
+#define COLUMNS                                                                                    \
+    "name, team, role, may_publish, may_use_gpus, standing, expires_s, id, most_slots, "           \
+    "most_jobs, most_rate"
 enum { SCHEMA_VERSION = 1 };
 
 struct tokens {
     pthread_mutex_t lock;
     sqlite3 *db;
-    sqlite3_stmt *find;
+    sqlite3_stmt *find, *count_distrusted;
+    void (*refresh)(void *context, bool has_own_change);
+    void *refresh_context;
 };
 
 const char *role_name(enum role role)
@@ -26,6 +30,11 @@ enum role role_named(const char *name)
     while (role < ROLES && !text_is(name, role_name(role)))
         role++;
     return role;
+}
+
+bool token_has_expired(const struct token *token)
+{
+    return token->expires_s && token->expires_s <= time(NULL);
 }
 
 static bool failed(struct tokens *tokens, struct err *err)
@@ -63,12 +72,17 @@ static bool prepare(struct tokens *tokens, const char *path, struct err *err)
         return false;
     if (sqlite3_exec(
             tokens->db,
-            "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role "
-            "TEXT, may_publish INTEGER, may_use_gpus INTEGER, is_revoked INTEGER, expires_s "
-            "INTEGER, id BLOB PRIMARY KEY); PRAGMA user_version = 1; COMMIT",
+            "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role TEXT, "
+            "may_publish INTEGER, may_use_gpus INTEGER, standing INTEGER, expires_s INTEGER, "
+            "id BLOB PRIMARY KEY, most_slots INTEGER, most_jobs INTEGER, most_rate INTEGER); "
+            "CREATE INDEX IF NOT EXISTS by_standing ON tokens (standing, name); "
+            "PRAGMA user_version = 1; COMMIT",
             NULL, NULL, NULL) ||
         sqlite3_prepare_v2(tokens->db, "SELECT " COLUMNS " FROM tokens WHERE id = ?", -1,
-                           &tokens->find, NULL))
+                           &tokens->find, NULL) ||
+        sqlite3_prepare_v2(
+            tokens->db, "SELECT count(*) FROM tokens WHERE standing = ? AND name = ifnull(?, name)",
+            -1, &tokens->count_distrusted, NULL))
         return failed(tokens, err);
     return true;
 }
@@ -88,6 +102,7 @@ void tokens_release(struct tokens **tokens)
     if (!*tokens)
         return;
     sqlite3_finalize((*tokens)->find);
+    sqlite3_finalize((*tokens)->count_distrusted);
     sqlite3_close((*tokens)->db);
     free(*tokens);
     *tokens = NULL;
@@ -100,34 +115,106 @@ static bool is_team_name(const char *name)
     return n && n <= LONGEST_TEAM && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
 }
 
-bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret,
-                struct err *err)
+void tokens_share(struct tokens *tokens, void (*refresh)(void *context, bool has_own_change),
+                  void *context)
 {
-    struct digest id = digest_of(span_of(secret));
+    tokens->refresh = refresh;
+    tokens->refresh_context = context;
+}
+
+static void refresh(struct tokens *tokens, bool has_own_change)
+{
+    if (tokens->refresh)
+        tokens->refresh(tokens->refresh_context, has_own_change);
+}
+
+static bool merge_one(struct tokens *tokens, const struct token *token, struct err *err)
+{
     if (!is_team_name(token->team) && (*token->team || token->role != ROLE_WORKER))
         return err_set(err, ERR_INVALID, "a team's name has 1 to %d of a-z, 0-9, '-' and '_'",
                        LONGEST_TEAM);
-    LOCKED(&tokens->lock);
-    STATEMENT(insert, tokens, "INSERT INTO tokens (" COLUMNS ") VALUES (?, ?, ?, ?, ?, 0, ?, ?)");
+    STATEMENT(insert, tokens,
+              "INSERT INTO tokens (" COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+              "ON CONFLICT (id) DO UPDATE SET standing = max(standing, excluded.standing)");
     sqlite3_bind_text(insert, 1, token->name, -1, NULL);
     sqlite3_bind_text(insert, 2, token->team, -1, NULL);
     sqlite3_bind_text(insert, 3, role_name(token->role), -1, NULL);
     sqlite3_bind_int(insert, 4, token->may_publish);
     sqlite3_bind_int(insert, 5, token->may_use_gpus);
-    sqlite3_bind_int64(insert, 6, token->expires_s);
-    sqlite3_bind_blob(insert, 7, id.bytes, sizeof id.bytes, NULL);
+    sqlite3_bind_int(insert, 6, (int)token->standing);
+    sqlite3_bind_int64(insert, 7, token->expires_s);
+    sqlite3_bind_blob(insert, 8, token->id.bytes, sizeof token->id.bytes, NULL);
+    sqlite3_bind_int64(insert, 9, (int64_t)token->quotas.slots);
+    sqlite3_bind_int64(insert, 10, (int64_t)token->quotas.jobs);
+    sqlite3_bind_int64(insert, 11, (int64_t)token->quotas.rate);
     return sqlite3_step(insert) == SQLITE_DONE || failed(tokens, err);
 }
 
-bool tokens_revoke(struct tokens *tokens, const char *name, struct err *err)
+bool tokens_merge(struct tokens *tokens, const struct token_list *list, struct err *err)
+{
+    if (!list->n)
+        return true;
+    LOCKED(&tokens->lock);
+    bool ok = !sqlite3_exec(tokens->db, "BEGIN IMMEDIATE", NULL, NULL, NULL) || failed(tokens, err);
+    EACH (token, list)
+        ok = ok && merge_one(tokens, token, err);
+    if (ok && (!sqlite3_exec(tokens->db, "COMMIT", NULL, NULL, NULL) || failed(tokens, err)))
+        return true;
+    sqlite3_exec(tokens->db, "ROLLBACK", NULL, NULL, NULL);
+    return false;
+}
+
+bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret,
+                struct err *err)
+{
+    struct token added = *token;
+    added.id = digest_of(span_of(secret));
+    if (!*token->name || strlen(token->name) > LONGEST_NAME)
+        return err_set(err, ERR_INVALID, "a token's name has 1 to %d bytes", LONGEST_NAME);
+    if (tokens_count_distrusted(tokens, token->name))
+        return err_set(err, ERR_INVALID,
+                       "results made under the name '%s' are dropped; choose another name",
+                       token->name);
+    if (!tokens_merge(tokens, &(struct token_list){ &added, 1, 1 }, err))
+        return false;
+    refresh(tokens, true);
+    return true;
+}
+
+bool tokens_revoke(struct tokens *tokens, const char *name, enum standing standing, struct err *err)
 {
     LOCKED(&tokens->lock);
-    STATEMENT(update, tokens, "UPDATE tokens SET is_revoked = 1 WHERE name = ?");
-    sqlite3_bind_text(update, 1, name, -1, NULL);
+    STATEMENT(update, tokens, "UPDATE tokens SET standing = max(standing, ?) WHERE name = ?");
+    sqlite3_bind_int(update, 1, (int)standing);
+    sqlite3_bind_text(update, 2, name, -1, NULL);
     if (sqlite3_step(update) != SQLITE_DONE)
         return failed(tokens, err);
     return sqlite3_changes(tokens->db) ||
            err_set(err, ERR_NOT_FOUND, "no token is named '%s'; 'token list' shows them", name);
+}
+
+/* A count that cannot be read is as large as can be. */
+static uint64_t read_count(sqlite3_stmt *query)
+{
+    uint64_t count =
+        sqlite3_step(query) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(query, 0) : UINT64_MAX;
+    sqlite3_reset(query);
+    return count;
+}
+
+uint64_t tokens_count_facts(struct tokens *tokens)
+{
+    LOCKED(&tokens->lock);
+    STATEMENT(count, tokens, "SELECT total(standing + 1) FROM tokens");
+    return read_count(count);
+}
+
+uint64_t tokens_count_distrusted(struct tokens *tokens, const char *name)
+{
+    LOCKED(&tokens->lock);
+    sqlite3_bind_int(tokens->count_distrusted, 1, STANDING_DISTRUSTED);
+    sqlite3_bind_text(tokens->count_distrusted, 2, name, -1, NULL);
+    return read_count(tokens->count_distrusted);
 }
 
 static const char *column_text(sqlite3_stmt *row, int column, struct arena *arena)
@@ -143,8 +230,11 @@ static struct token read_token(sqlite3_stmt *row, struct arena *arena)
                            .role = role_named(column_text(row, 2, arena)),
                            .may_publish = sqlite3_column_int(row, 3),
                            .may_use_gpus = sqlite3_column_int(row, 4),
-                           .is_revoked = sqlite3_column_int(row, 5),
-                           .expires_s = sqlite3_column_int64(row, 6) };
+                           .standing = (enum standing)sqlite3_column_int(row, 5),
+                           .expires_s = sqlite3_column_int64(row, 6),
+                           .quotas = { (uint64_t)sqlite3_column_int64(row, 8),
+                                       (uint64_t)sqlite3_column_int64(row, 9),
+                                       (uint64_t)sqlite3_column_int64(row, 10) } };
     if (sqlite3_column_bytes(row, 7) == sizeof token.id)
         memcpy(&token.id, sqlite3_column_blob(row, 7), sizeof token.id);
     return token;
@@ -165,6 +255,7 @@ bool tokens_check(struct tokens *tokens, const char *secret, struct arena *arena
                   struct token *token, struct err *err)
 {
     struct digest id = digest_of(span_of(secret));
+    refresh(tokens, false);
     LOCKED(&tokens->lock);
     sqlite3_bind_blob(tokens->find, 1, id.bytes, sizeof id.bytes, NULL);
     int step = sqlite3_step(tokens->find);
@@ -175,9 +266,9 @@ bool tokens_check(struct tokens *tokens, const char *secret, struct arena *arena
         return err_set(err, ERR_TOKEN, "the farm does not know this token; get a new join string");
     if (step != SQLITE_ROW)
         return failed(tokens, err);
-    if (token->is_revoked)
+    if (token->standing != STANDING_GOOD)
         return err_set(err, ERR_TOKEN, "the token '%s' was revoked", token->name);
-    if (token->expires_s && token->expires_s <= time(NULL))
+    if (token_has_expired(token))
         return err_set(err, ERR_TOKEN, "the token '%s' has expired", token->name);
     return true;
 }

@@ -1,15 +1,21 @@
 """Real farms and clients for tests and benchmarks. Plain nvcc is the oracle."""
 
+import atexit
 import contextlib
+import functools
 import itertools
 import json
 import os
 import re
+import secrets
 import shutil
 import signal
 import subprocess
-import time
+import tempfile
 from pathlib import Path
+
+from processes import Daemon, clean_env, run, wait_until
+from services import S3, Redis, free_port
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("RNVCC_BIN", ROOT / "build" / "bin")).resolve()
@@ -17,6 +23,7 @@ KERNELS = ROOT / "kernels"
 NVCC = shutil.which("nvcc")
 HAS_GPU = bool(shutil.which("nvidia-smi"))
 LONG = bool(os.environ.get("RNVCC_TEST_LONG"))
+SHARED = os.environ.get("RNVCC_TEST_BACKEND") == "shared"
 THREE_ARCHS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 89, 90)]
 STAGES = ["preprocess", "cudafe++", "cicc", "ptxas", "fatbinary", "host"]
 SMALL = """
@@ -25,38 +32,9 @@ int launch(float *data) { scale<<<1, 32>>>(data); return 1; }
 """
 
 
-def clean_env(**extra):
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("RNVCC_", "NVCC_", "PWD"))}
-    return env | {k: str(v) for k, v in extra.items()}
-
-
-def run(command, check=True, **options):
-    options.setdefault("env", clean_env())
-    if "input" not in options:
-        options.setdefault("stdin", subprocess.DEVNULL)
-    done = subprocess.run(
-        [str(word) for word in command],
-        capture_output=True,
-        text=True,
-        errors="surrogateescape",
-        **options,
-    )
-    assert "Sanitizer:" not in done.stderr and "runtime error:" not in done.stderr, done.stderr
-    assert not check or done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
-    return done
-
-
 def nvcc_version():
     found = re.search(r"release (\d+)\.(\d+)", run([NVCC, "--version"]).stdout)
     return int(found[1]), int(found[2])
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
-    return value
 
 
 def allow_interrupts():
@@ -72,72 +50,105 @@ def files_in(folder):
     }
 
 
-class Daemon:
-    def __init__(self, command, log, **options):
-        self.log = log
-        options.setdefault("env", clean_env())
-        with open(log, "a") as stream:
-            self.process = subprocess.Popen(
-                [str(word) for word in command], stdout=stream, stderr=stream, **options
-            )
+@functools.cache
+def common_s3():
+    """Slow to start, so this process's farms share one, each under a prefix."""
+    folder = tempfile.mkdtemp(prefix="rnvcc-s3-")
+    atexit.register(shutil.rmtree, folder)
+    s3 = S3(folder)
+    atexit.register(s3.kill)
+    return s3
 
-    def stop(self):
-        """Also fails on a sanitizer's report, which gives another status."""
-        if self.process.returncode is None:
-            self.process.terminate()
-            assert self.process.wait(60) == 0, self.log.read_text()[-4000:]
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+class Server:
+    def __init__(self, folder, name, options, env):
+        self.data, self.log = folder / name, folder / f"{name}.log"
+        self.options, self.env, self.port = options, env, free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
 
-    def events(self, name):
-        lines = self.log.read_text().splitlines()
-        entries = [json.loads(line) for line in lines if line.endswith("}")]
-        return [entry for entry in entries if entry["event"] == name]
+    def start(self, *launcher):
+        command = [BIN / "rnvcc-server", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+        self.log.touch()
+        starts = self.log.read_text().count('"listening"')
+        self.daemon = Daemon(
+            [*launcher, *command, *self.options], self.log, env=clean_env(**self.env)
+        )
+
+        def is_up():
+            assert self.daemon.process.poll() is None, self.log.read_text()
+            return self.log.read_text().count('"listening"') > starts
+
+        wait_until(is_up, 60)
+        return self
+
+    def tokens(self, action, *options, check=True):
+        command = [BIN / "rnvcc-server", "token", action, "--data", self.data, *options]
+        return run(command, check=check, env=clean_env(**self.env))
 
 
 class Farm(contextlib.AbstractContextManager):
-    def __init__(self, folder, *server_options):
+    """With `shared`, or RNVCC_TEST_BACKEND=shared, it has a Redis, a bucket and a second server,
+    which is the one that the workers use. `queue` and `s3` stand in for those that it would start.
+    """
+
+    def __init__(self, folder, *server_options, shared=SHARED, queue=None, s3=None, env=None):
         self.folder = Path(folder)
-        self.data = self.folder / "server"
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.server_options = server_options
-        self.workers = []
+        self.services = contextlib.ExitStack()
+        self.workers, self.servers = [], []
         self.numbers = itertools.count()
-        self.port = 0
-        self.start_server()
-        self.admin = self.token("admin")
+        self.options, self.env = list(server_options), env or {}
+        self.shared = shared or bool(queue)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            if self.shared:
+                self.queue = queue or self.services.enter_context(Redis(self.folder / "redis"))
+                self.s3, self.prefix = s3 or common_s3(), secrets.token_hex(8)
+                self.options += ["--queue", self.queue.url, "--store", f"s3://farm/{self.prefix}"]
+                self.env = self.s3.client_env | self.env
+            first = self.add_server()
+            self.data, self.url, self.port = first.data, first.url, first.port
+            if self.shared:
+                self.add_server()
+            self.admin = self.token("admin")
+            on_failure.pop_all()
+
+    @property
+    def server(self):
+        return self.servers[0].daemon
+
+    def add_server(self):
+        name = f"server-{len(self.servers)}" if self.servers else "server"
+        self.servers.append(Server(self.folder, name, self.options, self.env).start())
+        return self.servers[-1]
 
     def start_server(self):
-        url = self.data / "url"
-        url.unlink(missing_ok=True)
-        command = [BIN / "rnvcc-server", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
-        self.server = Daemon([*command, *self.server_options], self.folder / "server.log")
-        wait_until(url.exists)
-        self.url = url.read_text()
-        self.port = int(self.url.rsplit(":", 1)[1])
+        self.servers[0].start()
 
     def token(self, role, *options, name=None):
         name = name or f"{role}-{next(self.numbers)}"
-        command = [BIN / "rnvcc-server", "token", "create", "--data", self.data]
-        return run([*command, "--role", role, "--name", name, *options]).stdout.strip()
+        server = self.servers[-1 if role == "worker" else 0]
+        return server.tokens("create", "--role", role, "--name", name, *options).stdout.strip()
 
     def status(self):
-        env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin")
+        env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin", **self.env)
         return json.loads(run([BIN / "rnvcc", "status", "--json"], env=env).stdout)
 
     def busy(self):
         return sum(worker["busy"] for worker in self.status()["workers"])
 
-    def add_worker(self, *options, slots=3, data=None, program=BIN / "rnvcc-worker", **popen):
+    def add_worker(
+        self, *options, slots=3, data=None, program=BIN / "rnvcc-worker", launcher=(), **popen
+    ):
         name = f"worker-{next(self.numbers)}"
-        command = [program, "--data", data or self.folder / name, "--name", name]
-        popen["env"] = popen.get("env", clean_env()) | {"RNVCC_JOIN": self.token("worker")}
+        command = [*launcher, program, "--data", data or self.folder / name, "--name", name]
+        popen["env"] = popen.get("env", clean_env()) | {
+            "RNVCC_JOIN": self.token("worker", name=name)
+        }
         worker = Daemon(
             [*command, "--slots", slots, *options], self.folder / f"{name}.log", **popen
         )
-        worker.data = data or self.folder / name
+        worker.name, worker.data = name, data or self.folder / name
         self.workers.append(worker)
 
         def has_joined():
@@ -149,7 +160,8 @@ class Farm(contextlib.AbstractContextManager):
 
     def __exit__(self, *_):
         with contextlib.ExitStack() as stack:
-            for daemon in [self.server, *self.workers]:
+            stack.push(self.services)
+            for daemon in [*(server.daemon for server in self.servers), *self.workers]:
                 stack.callback(daemon.stop)
 
 

@@ -3,8 +3,9 @@
 #include "ctl/command.h"
 #include "graph/graph.h"
 #include "net/pack.h"
+#include <poll.h>
 
-enum { MOST_ROUNDS = 6, MOST_RECONNECTS = 3, RECONNECT_MS = 250 };
+enum { MOST_ROUNDS = 6, QUICK_RETRIES = 3, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 2000 };
 
 static bool post(struct agent_call *call, const char *path, struct span request, struct buf *reply,
                  struct err *err)
@@ -84,6 +85,45 @@ static bool read_job_reply(struct agent_call *call, const struct graph *graph, s
     return hand_over(call, start, &in, err);
 }
 
+struct retries {
+    int rounds, failures;
+    int64_t attempt_began_ms, failing_since_ms;
+};
+
+/* A call that could compile locally gives the farm a few quick tries, and only if it has answered.
+ * One that cannot waits for as long as the farm is busy, and for a minute while it fails over. */
+static bool is_worth_another_try(const struct agent_call *call, struct retries *retries,
+                                 enum err_code code)
+{
+    bool has_answered = call->uploader.traffic->received;
+    int64_t now_ms = clock_ms();
+    if (code == ERR_MISSING)
+        return ++retries->rounds < MOST_ROUNDS;
+    if (now_ms - retries->attempt_began_ms > PATIENCE_MS)
+        retries->failures = 0;
+    if (!retries->failures++ || code == ERR_BUSY)
+        retries->failing_since_ms = now_ms;
+    if (code != ERR_UNREACHABLE && code != ERR_BUSY)
+        return false;
+    if (call->insist && has_answered)
+        return now_ms - retries->failing_since_ms < PATIENCE_MS;
+    return retries->failures <= (call->insist   ? QUICK_RETRIES + 2
+                                 : has_answered ? QUICK_RETRIES
+                                                : 0);
+}
+
+/* False if the wrapper has gone. The pauses differ, so that a build's calls do not return at once.
+ */
+static bool pause_before_retry(const struct agent_call *call, struct retries *retries)
+{
+    int tries = retries->failures + (retries->rounds > 2 ? retries->rounds - 2 : 0);
+    int most_ms = tries > 4 ? LONGEST_PAUSE_MS : tries ? FIRST_PAUSE_MS << tries : 0;
+    struct pollfd wrapper = { call->uploader.cancel_socket, POLLIN, 0 };
+    poll(&wrapper, 1, most_ms / 2 + (int)(clock_file_ns() / 1000 % (most_ms / 2 + 1)));
+    retries->attempt_began_ms = clock_ms();
+    return !wrapper.revents;
+}
+
 /* Finished stages are hits, so a job that was cut off is simply sent again, unless it is
  * a program that may have printed something. */
 static bool run_job(struct agent_call *call, struct err *err)
@@ -106,19 +146,23 @@ static bool run_job(struct agent_call *call, struct err *err)
         "/v1/jobs", job,   call->uploader.cancel_socket, call->uploader.traffic, relay_output,
         call,       &reply
     };
-    for (int rounds = 1, reconnects = 0;;) {
-        uint64_t received = call->uploader.traffic->received;
-        if (keep_offered(&files, &named, &asked, err) && upload(&call->uploader, &asked, err) &&
-            farm_exchange(call->uploader.farm, &exchange, err) &&
-            read_job_reply(call, &graph, buf_span(&reply), &asked, err))
+    int64_t began_ms = clock_ms();
+    for (struct retries retries = { .attempt_began_ms = began_ms };;) {
+        bool is_sent =
+            keep_offered(&files, &named, &asked, err) && upload(&call->uploader, &asked, err);
+        int64_t upload_ms = clock_ms() - began_ms;
+        if (is_sent && farm_exchange(call->uploader.farm, &exchange, err) &&
+            read_job_reply(call, &graph, buf_span(&reply), &asked, err)) {
+            put_number(call->out, (uint64_t)upload_ms);
+            put_number(call->out, call->uploader.traffic->sent);
+            put_number(call->out, call->uploader.traffic->received);
             return true;
-        bool was_cut_off = may_repeat && err->code == ERR_UNREACHABLE &&
-                           (call->insist || received != call->uploader.traffic->received);
-        if (was_cut_off ? ++reconnects > MOST_RECONNECTS
-                        : err->code != ERR_MISSING || ++rounds > MOST_ROUNDS)
+        }
+        if ((is_sent && !may_repeat && err->code == ERR_UNREACHABLE) ||
+            !is_worth_another_try(call, &retries, err->code))
             return false;
-        if (was_cut_off)
-            clock_sleep_ms((int64_t)RECONNECT_MS << reconnects);
+        if (!pause_before_retry(call, &retries))
+            return err_set(err, ERR_CANCELLED, "cancelled");
     }
 }
 

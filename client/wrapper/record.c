@@ -250,9 +250,12 @@ static bool fetch_outputs(struct call *call, const struct record *record)
     struct wire reply;
     struct err ignored;
     struct digests absent = absent_outputs(call, record);
+    uint64_t began_ms = call_elapsed_ms(call);
     put_digests(&fields, &absent);
-    return !absent.n ||
-           agent_ask(&call->farm, AGENT_FETCH, buf_span(&fields), call->arena, &reply, &ignored);
+    bool ok = !absent.n ||
+              agent_ask(&call->farm, AGENT_FETCH, buf_span(&fields), call->arena, &reply, &ignored);
+    call_add_lap(call, LAP_DOWNLOAD, began_ms);
+    return ok;
 }
 
 static bool keep(struct call *call, const struct identity *identity, struct record record,
@@ -282,8 +285,11 @@ bool record_replay_from_farm(struct call *call, const struct identity *identity,
 {
     struct wire reply;
     struct err ignored;
+    uint64_t began_ms = call_elapsed_ms(call);
     if (socket < 0 || !agent_receive(&call->farm, socket, call->arena, &reply, &ignored))
         return false;
+    if (call_elapsed_ms(call) > began_ms)
+        call_add_lap(call, LAP_DOWNLOAD, began_ms);
     call->may_publish = get_number(&reply);
     struct digests ids = get_digests(&reply, call->arena);
     EACH (id, &ids) {
@@ -315,8 +321,11 @@ static void share_record(struct call *call, const struct identity *identity,
     put_digests(&fields, &blobs);
     FD(socket, agent_send(&call->farm, AGENT_ADD_RECORD, buf_span(&fields), &ignored));
     /* A publisher waits: its machine may be gone the moment that the build ends. */
-    if (socket >= 0 && call->may_publish)
-        agent_receive(&call->farm, socket, call->arena, &reply, &ignored);
+    if (socket < 0 || !call->may_publish)
+        return;
+    uint64_t began_ms = call_elapsed_ms(call);
+    agent_receive(&call->farm, socket, call->arena, &reply, &ignored);
+    call_add_lap(call, LAP_UPLOAD, began_ms);
 }
 
 /* The key holds the sources' digests from before the compile, and the facts those from after. */

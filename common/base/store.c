@@ -1,6 +1,7 @@
 #include "base/store.h"
 #include "base/clock.h"
 #include "base/wire.h"
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -19,6 +20,10 @@ struct store_root {
     _Atomic uint64_t *size;
     /* Marks of the blob files that this process has hashed, so that it hashes each once. */
     _Atomic uint64_t *verified;
+    _Atomic bool disk_is_full;
+    struct entry_keeper entries;
+    struct blob_keeper blobs;
+    struct entry_censor censor;
 };
 
 struct store_root *store_root_open(struct arena *arena, const char *dir, uint64_t max_bytes,
@@ -36,6 +41,14 @@ struct store_root *store_root_open(struct arena *arena, const char *dir, uint64_
         return NULL;
     }
     return root;
+}
+
+void store_root_configure(struct store_root *root, struct entry_keeper entries,
+                          struct blob_keeper blobs, struct entry_censor censor)
+{
+    root->entries = entries;
+    root->blobs = blobs;
+    root->censor = censor;
 }
 
 uint64_t store_root_size(const struct store_root *root)
@@ -79,7 +92,8 @@ static int by_last_use(const void *a, const void *b)
 void store_root_trim(struct store_root *root)
 {
     uint64_t estimate = *root->size;
-    if (estimate <= root->max_bytes)
+    bool disk_is_full = atomic_exchange(&root->disk_is_full, false);
+    if (estimate <= root->max_bytes && !disk_is_full)
         return;
     FD(lock, open(root->size_path, O_RDONLY | O_CLOEXEC));
     if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
@@ -89,8 +103,9 @@ void store_root_trim(struct store_root *root)
     dir_walk(root->dir, count_file, &census);
     if (census.files.n)
         qsort(census.files.at, census.files.n, sizeof *census.files.at, by_last_use);
+    uint64_t room = disk_is_full && census.size < root->max_bytes ? census.size : root->max_bytes;
     EACH (file, &census.files)
-        if (census.size > root->max_bytes / 100 * KEEP_PERCENT && unlink(file->path) == 0)
+        if (census.size > room / 100 * KEEP_PERCENT && unlink(file->path) == 0)
             census.size -= file->size;
     *root->size += census.size - estimate;
     arena_release(&census.arena);
@@ -119,8 +134,11 @@ static bool write_file(const struct store *store, const char *path, struct span 
                        struct err *err)
 {
     ARENA(arena);
-    if (!dir_make(path_dir(&arena, path), 0700, err) || !file_replace(path, bytes, mode, err))
+    if (!dir_make(path_dir(&arena, path), 0700, err) || !file_replace(path, bytes, mode, err)) {
+        if (strstr(err->text, strerror(ENOSPC)))
+            store->root->disk_is_full = true;
         return false;
+    }
     *store->root->size += disk_size(bytes.n);
     return true;
 }
@@ -136,37 +154,6 @@ static uint64_t mark_of(const struct digest *id, const struct stat *status)
 static _Atomic uint64_t *verified_cell(const struct store *store, const struct digest *id)
 {
     return &store->root->verified[digest_number(id) % VERIFIED_CELLS];
-}
-
-static bool write_blob(const struct store *store, const struct digest *id, struct span bytes,
-                       struct err *err)
-{
-    ARENA(arena);
-    const char *path = store_path(&arena, store, id);
-    struct stat status;
-    if (store_has(store, id))
-        return true;
-    if (!write_file(store, path, bytes, 0500, err))
-        return false;
-    if (stat(path, &status) == 0)
-        *verified_cell(store, id) = mark_of(id, &status);
-    return true;
-}
-
-bool store_put(const struct store *store, struct span bytes, struct digest *id, struct err *err)
-{
-    *id = digest_of(bytes);
-    return write_blob(store, id, bytes, err);
-}
-
-bool store_put_as(const struct store *store, const struct digest *id, struct span bytes,
-                  struct err *err)
-{
-    struct digest actual = digest_of(bytes);
-    if (!digest_equal(&actual, id))
-        return err_set(err, ERR_MISSING, "the bytes given for blob %.12s do not match its name",
-                       digest_hex(id).text);
-    return write_blob(store, id, bytes, err);
 }
 
 /* With no `view`, the file is opened only if it has to be hashed. */
@@ -198,16 +185,82 @@ static bool find_blob(const struct store *store, const struct digest *id, struct
     return true;
 }
 
+static bool write_to_disk(const struct store *store, const struct digest *id, struct span bytes,
+                          struct err *err)
+{
+    ARENA(arena);
+    const char *path = store_path(&arena, store, id);
+    struct stat status;
+    if (find_blob(store, id, NULL))
+        return true;
+    if (!write_file(store, path, bytes, 0500, err))
+        return false;
+    if (stat(path, &status) == 0)
+        *verified_cell(store, id) = mark_of(id, &status);
+    return true;
+}
+
+static bool write_blob(const struct store *store, const struct digest *id, struct span bytes,
+                       struct err *err)
+{
+    const struct blob_keeper *keeper = &store->root->blobs;
+    if (!keeper->context)
+        return write_to_disk(store, id, bytes, err);
+    write_to_disk(store, id, bytes, err);
+    return keeper->state(keeper->context, store, id) == BLOB_KEPT ||
+           keeper->put(keeper->context, store, id, bytes, err);
+}
+
+bool store_put(const struct store *store, struct span bytes, struct digest *id, struct err *err)
+{
+    *id = digest_of(bytes);
+    return write_blob(store, id, bytes, err);
+}
+
+bool store_put_as(const struct store *store, const struct digest *id, struct span bytes,
+                  struct err *err)
+{
+    struct digest actual = digest_of(bytes);
+    if (!digest_equal(&actual, id))
+        return err_set(err, ERR_MISSING, "the bytes given for blob %.12s do not match its name",
+                       digest_hex(id).text);
+    return write_blob(store, id, bytes, err);
+}
+
 bool store_has(const struct store *store, const struct digest *id)
 {
-    return find_blob(store, id, NULL);
+    VIEW(view);
+    const struct blob_keeper *keeper = &store->root->blobs;
+    struct err ignored;
+    if (!keeper->context)
+        return find_blob(store, id, NULL);
+    enum blob_state state = keeper->state(keeper->context, store, id);
+    return state == BLOB_KEPT || ((state == BLOB_AGEING ? store_view(store, id, &view, &ignored)
+                                                        : find_blob(store, id, &view)) &&
+                                  keeper->put(keeper->context, store, id, view.bytes, &ignored));
+}
+
+static bool fetch_blob(const struct store *store, const struct digest *id, struct view *view,
+                       struct err *err)
+{
+    BUF(bytes);
+    const struct blob_keeper *keeper = &store->root->blobs;
+    if (!keeper->get(keeper->context, store, id, &bytes, err))
+        return false;
+    if (write_to_disk(store, id, buf_span(&bytes), err) && find_blob(store, id, view))
+        return true;
+    FD(memory, file_in_memory("rnvcc-blob", buf_span(&bytes)));
+    return view_fd(view, memory) || err_errno(err, "cannot hold a blob in memory");
 }
 
 bool store_view(const struct store *store, const struct digest *id, struct view *view,
                 struct err *err)
 {
-    return find_blob(store, id, view) ||
-           err_set(err, ERR_MISSING, "blob %.12s is not in the store", digest_hex(id).text);
+    if (find_blob(store, id, view))
+        return true;
+    return store->root->blobs.context
+               ? fetch_blob(store, id, view, err)
+               : err_set(err, ERR_MISSING, "blob %.12s is not in the store", digest_hex(id).text);
 }
 
 bool store_read(const struct store *store, const struct digest *id, struct buf *out,
@@ -226,32 +279,51 @@ static uint64_t checksum_of(const struct digest *key, struct span value)
     return XXH3_64bits_withSeed(value.at, value.n, digest_number(key));
 }
 
-void store_set(const struct store *store, const char *kind, const struct digest *key,
+bool store_set(const struct store *store, const char *kind, const struct digest *key,
                struct span value)
 {
     ARENA(arena);
     BUF(entry);
+    const struct entry_keeper *keeper = &store->root->entries;
     struct err ignored;
     uint64_t checksum = checksum_of(key, value);
     buf_add_span(&entry, value);
     buf_add(&entry, &checksum, sizeof checksum);
-    write_file(store, entry_path(&arena, store, kind, key), buf_span(&entry), 0600, &ignored);
+    if (keeper->context)
+        return keeper->set(keeper->context, &(struct entry_name){ store->owner, kind, key },
+                           buf_span(&entry));
+    return write_file(store, entry_path(&arena, store, kind, key), buf_span(&entry), 0600,
+                      &ignored);
+}
+
+static bool read_entry(const struct store *store, const char *kind, const struct digest *key,
+                       struct buf *entry)
+{
+    ARENA(arena);
+    const struct entry_keeper *keeper = &store->root->entries;
+    struct err ignored;
+    if (keeper->context)
+        return keeper->get(keeper->context, &(struct entry_name){ store->owner, kind, key }, entry);
+    const char *path = entry_path(&arena, store, kind, key);
+    if (!file_read(path, entry, &ignored))
+        return false;
+    note_use(path);
+    return true;
 }
 
 bool store_get(const struct store *store, const char *kind, const struct digest *key,
                struct arena *arena, struct span *value)
 {
     BUF(entry);
-    struct err ignored;
+    const struct entry_censor *censor = &store->root->censor;
     uint64_t checksum;
-    const char *path = entry_path(arena, store, kind, key);
-    if (!file_read(path, &entry, &ignored) || entry.n < sizeof checksum)
+    if (!read_entry(store, kind, key, &entry) || entry.n < sizeof checksum)
         return false;
     entry.n -= sizeof checksum;
     memcpy(&checksum, entry.at + entry.n, sizeof checksum);
-    if (checksum != checksum_of(key, buf_span(&entry)))
+    if (checksum != checksum_of(key, buf_span(&entry)) ||
+        (censor->context && !censor->allows(censor->context, kind, buf_span(&entry))))
         return false;
-    note_use(path);
     *value = span_copy(arena, buf_span(&entry));
     return true;
 }

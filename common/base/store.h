@@ -7,7 +7,7 @@
 
 struct store_root *store_root_open(struct arena *arena, const char *dir, uint64_t max_bytes,
                                    struct err *err);
-/* If the store is over its limit, removes what was used least recently. */
+/* If the store is over its limit or its disk is full, removes what was used least recently. */
 void store_root_trim(struct store_root *root);
 uint64_t store_root_size(const struct store_root *root);
 
@@ -17,13 +17,43 @@ struct store {
     const char *owner; /* a file name */
 };
 
+/* Servers share a store by keeping its entries, its blobs, or both, elsewhere. */
+struct entry_name {
+    const char *owner, *kind;
+    const struct digest *key;
+};
+struct entry_keeper {
+    void *context;
+    bool (*get)(void *context, const struct entry_name *name, struct buf *value);
+    bool (*set)(void *context, const struct entry_name *name, struct span value);
+};
+/* With one of these the directory is only a cache. */
+enum blob_state { BLOB_UNKNOWN, BLOB_AGEING /* it wants to be put again */, BLOB_KEPT };
+struct blob_keeper {
+    void *context;
+    enum blob_state (*state)(void *context, const struct store *store, const struct digest *id);
+    bool (*put)(void *context, const struct store *store, const struct digest *id,
+                struct span bytes, struct err *err);
+    /* Gives only bytes that match the id. */
+    bool (*get)(void *context, const struct store *store, const struct digest *id, struct buf *out,
+                struct err *err);
+};
+/* An entry that this refuses is absent. */
+struct entry_censor {
+    void *context;
+    bool (*allows)(void *context, const char *kind, struct span value);
+};
+/* Each may be left zeroed. Call it before the root is used. */
+void store_root_configure(struct store_root *root, struct entry_keeper entries,
+                          struct blob_keeper blobs, struct entry_censor censor);
+
 /* Bytes that do not hash to `id` are refused and leave no trace. */
 bool store_put_as(const struct store *store, const struct digest *id, struct span bytes,
                   struct err *err);
 bool store_put(const struct store *store, struct span bytes, struct digest *id, struct err *err);
 /* Counts as a use. A damaged blob is removed. */
 bool store_has(const struct store *store, const struct digest *id);
-/* Fails with ERR_MISSING. */
+/* Fails with ERR_MISSING, unless a keeper is at fault. */
 bool store_view(const struct store *store, const struct digest *id, struct view *view,
                 struct err *err);
 /* Appends the blob, or fails with ERR_MISSING. */
@@ -33,7 +63,7 @@ bool store_read(const struct store *store, const struct digest *id, struct buf *
 char *store_path(struct arena *arena, const struct store *store, const struct digest *id);
 
 /* `kind` is a file name. An entry that cannot be written is only a later miss. */
-void store_set(const struct store *store, const char *kind, const struct digest *key,
+bool store_set(const struct store *store, const char *kind, const struct digest *key,
                struct span value);
 /* The value lives in the arena. */
 bool store_get(const struct store *store, const char *kind, const struct digest *key,

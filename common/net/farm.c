@@ -1,4 +1,5 @@
 #include "net/farm.h"
+#include "base/env.h"
 #include "base/thread.h"
 #include "net/pin.h"
 #include <curl/curl.h>
@@ -139,6 +140,11 @@ static void set_trust(struct farm *farm, const struct transfer *transfer)
 {
     struct curl_blob ca = { farm->ca.at, farm->ca.n, CURL_BLOB_NOCOPY };
     CURL *easy = transfer->easy;
+    if (!digest_is_set(&farm->join.pin)) {
+        if (env_value("SSL_CERT_FILE"))
+            curl_easy_setopt(easy, CURLOPT_CAINFO, env_value("SSL_CERT_FILE"));
+        return;
+    }
     curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
     curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     /* The CA signs this farm's servers and nothing else, so any name that reaches them will do. */
@@ -175,11 +181,11 @@ static bool judge(const struct farm *farm, const struct transfer *transfer, CURL
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return err_set(err, ERR_CANCELLED, "cancelled");
     if (code == CURLE_PEER_FAILED_VERIFICATION)
-        return err_set(
-            err, ERR_UNTRUSTED,
-            "the certificate of %s is not signed by the CA in the join string, or a clock "
-            "is far off",
-            farm->join.url);
+        return err_set(err, ERR_UNTRUSTED, "the certificate of %s is not %s, or a clock is far off",
+                       farm->join.url,
+                       digest_is_set(&farm->join.pin)
+                           ? "signed by the CA in the join string"
+                           : "for that name from a CA of this system or of SSL_CERT_FILE");
     if (http_status(transfer) > 200)
         return read_refusal(farm, transfer);
     if (code != CURLE_OK || (transfer->is_binary && !transfer->messages))
@@ -249,7 +255,7 @@ static bool fetch_ca(struct farm *farm, int cancel_socket, struct err *err)
     struct digest pin;
     struct exchange exchange = { "/ca.pem", .cancel_socket = cancel_socket };
     SCOPED(transfer_release) struct transfer transfer = { &exchange, .err = err };
-    if (has_ca(farm))
+    if (!digest_is_set(&farm->join.pin) || has_ca(farm))
         return true;
     if (!request(farm, &transfer))
         return false;

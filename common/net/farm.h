@@ -1,6 +1,6 @@
 /* farm.h: requests to a server, for agents, workers and subcommands. Safe to share between threads.
  * Connections stay open. The secret is sent only to a server whose certificate the pinned CA
- * signed. */
+ * signed, or with no pin, one that the system trusts for its name. */
 #pragma once
 #include "net/join.h"
 #include "net/protocol.h"

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #define TAG "rnvcc1"
+#define NO_PIN "system"
 
 bool join_check_url(const char *url, struct err *err)
 {
@@ -24,7 +25,8 @@ bool join_parse(struct span text, struct arena *arena, struct join *join, struct
         return err_set(err, ERR_INVALID,
                        "a join string starts with '" TAG
                        ",': get one from 'rnvcc-server token create'");
-    if (parts.n != 4 || !digest_parse(parts.at[2], &join->pin) ||
+    join->pin = (struct digest){ 0 };
+    if (parts.n != 4 || !(text_is(parts.at[2], NO_PIN) || digest_parse(parts.at[2], &join->pin)) ||
         !digest_parse(parts.at[3], &secret))
         return err_set(err, ERR_INVALID,
                        "the join string is cut short or altered: it has a URL and two groups of 64 "
@@ -38,7 +40,8 @@ bool join_parse(struct span text, struct arena *arena, struct join *join, struct
 
 char *join_format(struct arena *arena, const struct join *join)
 {
-    return arena_printf(arena, TAG ",%s,%s,%s", join->url, digest_hex(&join->pin).text,
+    return arena_printf(arena, TAG ",%s,%s,%s", join->url,
+                        digest_is_set(&join->pin) ? digest_hex(&join->pin).text : NO_PIN,
                         join->secret);
 }
 

@@ -5,7 +5,7 @@
 
 struct join {
     const char *url;
-    struct digest pin; /* of the CA's certificate, as DER */
+    struct digest pin; /* of the CA's certificate, as DER; unset to trust the system's CAs */
     const char *secret;
 };
 

@@ -16,7 +16,7 @@ struct bench {
 static int set_up(void **state)
 {
     static struct bench bench;
-    bench = (struct bench){ .scheduler = scheduler_new(0), .wake = eventfd(0, 0), .team = "" };
+    bench = (struct bench){ .scheduler = scheduler_new(0, 0), .wake = eventfd(0, 0), .team = "" };
     *state = &bench;
     return 0;
 }
@@ -48,13 +48,15 @@ static const char *poll_as(struct bench *bench, const char *session, uint64_t sl
 {
     BUF(offer);
     BUF(orders);
-    struct worker_name name = { .session = session };
+    struct err err;
     struct strs started = { 0 };
     offer_encode(&(struct worker_offer){ session, session, "cpu", slots, .memory = memory },
                  &offer);
-    scheduler_poll(bench->scheduler, &(struct token){ .team = bench->team }, buf_span(&offer),
-                   &bench->running, bench->wake, bench->now);
-    scheduler_take_orders(bench->scheduler, &name, bench->wake, &orders);
+    struct poll poll = {
+        { .session = session }, bench->team, buf_span(&offer), bench->running, bench->wake
+    };
+    assert_true(scheduler_poll(bench->scheduler, &poll, &err));
+    scheduler_take_orders(bench->scheduler, &poll, &orders);
     struct wire in = { span_copy(&bench->arena, buf_span(&orders)), false };
     for (bench->cancelled = task_ids_decode(&in, &bench->arena); in.rest.n;) {
         struct stage stage;
@@ -72,10 +74,16 @@ static int next_kind(struct bench *bench, struct seat *seat)
     return seat_next_event(seat, &bench->arena, &event) ? (int)event.kind : -1;
 }
 
+static void report(struct bench *bench, const char *session, uint64_t id, struct event event)
+{
+    struct err err;
+    assert_true(scheduler_report(bench->scheduler, &(struct worker_name){ .session = session }, id,
+                                 &event, &err));
+}
+
 static void finish(struct bench *bench, const char *session, uint64_t id)
 {
-    scheduler_report(bench->scheduler, &(struct worker_name){ .session = session }, id,
-                     &(struct event){ .kind = EVENT_RESULT });
+    report(bench, session, id, (struct event){ .kind = EVENT_RESULT });
 }
 
 TEST(users_take_turns_and_long_chains_go_first)
@@ -170,11 +178,63 @@ TEST(a_worker_that_keeps_failing_is_set_aside)
     submit(bench, seat, "stage", 1);
     for (int i = 0; i < 2; i++) {
         assert_string_equal(poll_as(bench, "broken", 1, UINT32_MAX), "stage");
-        scheduler_report(bench->scheduler, &(struct worker_name){ .session = "broken" },
-                         bench->running.at[i], &fault);
+        report(bench, "broken", bench->running.at[i], fault);
     }
     assert_string_equal(poll_as(bench, "broken", 1, UINT32_MAX), "");
     assert_string_equal(poll_as(bench, "sound", 1, UINT32_MAX), "stage");
+    seat_close(seat);
+}
+
+TEST(a_token_keeps_to_its_quotas)
+{
+    struct bench *bench = *state;
+    struct token token = { "ci", "team", .quotas = { .slots = 2, .jobs = 1 } };
+    struct err err;
+    struct seat *seat = seat_open(bench->scheduler, &token, "job", bench->wake, &err);
+    assert_null(seat_open(bench->scheduler, &token, "job", bench->wake, &err));
+    assert_int_equal(err.code, ERR_BUSY);
+    submit(bench, seat, "a", 3);
+    submit(bench, seat, "b", 2);
+    submit(bench, seat, "c", 1);
+    assert_string_equal(poll_as(bench, "w", 8, UINT32_MAX), "a b");
+    finish(bench, "w", bench->running.at[0]);
+    assert_string_equal(poll_as(bench, "w", 8, UINT32_MAX), "c");
+    seat_close(seat);
+}
+
+TEST(a_stage_that_was_killed_gets_more_room_and_does_not_starve)
+{
+    struct bench *bench = *state;
+    struct seat *big = sit(bench, "team", "a"), *small = sit(bench, "team", "b");
+    uint64_t memory = 1500 << 20;
+    submit(bench, big, "big", 1);
+    submit(bench, small, "one", 3);
+    assert_string_equal(poll_as(bench, "w", 8, memory), "big one");
+    report(bench, "w", bench->running.at[0],
+           (struct event){ EVENT_FAULT, .fault.code = ERR_FAULT });
+    for (int i = 0; i < 4; i++) {
+        scheduler_tick(bench->scheduler, bench->now += SILENCE_MS / 2);
+        assert_string_equal(poll_as(bench, "w", 8, memory), "");
+    }
+    submit(bench, small, "two", 2);
+    assert_string_equal(poll_as(bench, "w", 8, memory), "");
+    finish(bench, "w", bench->running.at[1]);
+    assert_string_equal(poll_as(bench, "w", 8, memory), "big");
+    seat_close(big);
+    seat_close(small);
+}
+
+TEST(a_stage_may_wait_for_a_worker_to_be_started)
+{
+    struct bench *bench = *state;
+    scheduler_free(bench->scheduler);
+    bench->scheduler = scheduler_new(0, 60000);
+    struct seat *seat = sit(bench, "team", "user");
+    submit(bench, seat, "stage", 1);
+    scheduler_tick(bench->scheduler, bench->now += 59000);
+    assert_int_equal(next_kind(bench, seat), -1);
+    scheduler_tick(bench->scheduler, bench->now += 1000);
+    assert_int_equal(next_kind(bench, seat), EVENT_FAULT);
     seat_close(seat);
 }
 
@@ -190,6 +250,9 @@ int main(void)
         ON_BENCH(orders_that_never_arrived_are_given_again),
         ON_BENCH(a_worker_of_one_team_gets_no_other_stage),
         ON_BENCH(a_worker_that_keeps_failing_is_set_aside),
+        ON_BENCH(a_token_keeps_to_its_quotas),
+        ON_BENCH(a_stage_that_was_killed_gets_more_room_and_does_not_starve),
+        ON_BENCH(a_stage_may_wait_for_a_worker_to_be_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,57 @@
+#include "backends.h"
+#include "base/clock.h"
+#include "shared/redis_entries.h"
+#include "shared/redis_ledger.h"
+#include "shared/s3_blobs.h"
+
+static bool is_trusted(void *tokens, const char *kind, struct span value)
+{
+    ARENA(arena);
+    struct result result;
+    if (!text_is(kind, "results"))
+        return true;
+    result_decode(&(struct wire){ value, false }, &arena, &result);
+    return !tokens_count_distrusted(tokens, result.worker);
+}
+
+bool backends_open(struct backends *backends, struct server *server, struct arena *arena,
+                   struct err *err)
+{
+    const char *data = server->data_dir;
+    struct queue *queue = &backends->queue;
+    server->scheduler = scheduler_new(clock_ms(), (int64_t)backends->worker_wait_s * 1000);
+    if (!(server->tokens = tokens_open(data, err)) ||
+        !queue_remember(data, backends->queue_url, err) ||
+        !queue_open(queue, arena, data, server->tokens, err) ||
+        !authority_open(&server->authority, arena, data, err) ||
+        (backends->store_url && !(backends->s3 = s3_open(backends->store_url, err))) ||
+        !(server->stores =
+              store_root_open(arena, path_join(arena, data, "cache"), backends->cache_size, err)))
+        return false;
+    store_root_configure(
+        server->stores, queue->redis ? redis_entries(queue->redis) : (struct entry_keeper){ 0 },
+        backends->s3 ? s3_blobs(arena, backends->s3, server->scheduler) : (struct blob_keeper){ 0 },
+        (struct entry_censor){ server->tokens, is_trusted });
+    if (!queue->redis)
+        return true;
+    tokens_share(server->tokens, redis_tokens_refresh, queue->tokens);
+    return (backends->ledger = redis_ledger_start(queue->redis, server->scheduler, err));
+}
+
+void backends_tend(struct backends *backends, struct server *server)
+{
+    if (backends->queue.redis)
+        redis_tokens_refresh(backends->queue.tokens, true);
+    store_root_trim(server->stores);
+}
+
+void backends_close(struct backends *backends, struct server *server)
+{
+    if (backends->ledger)
+        redis_ledger_stop(backends->ledger);
+    if (backends->s3)
+        s3_free(backends->s3);
+    queue_release(&backends->queue);
+    tokens_release(&server->tokens);
+    scheduler_free(server->scheduler);
+}

@@ -1,0 +1,16 @@
+/* queue.h: a server's or a command's hold on the farm's Redis. */
+#pragma once
+#include "shared/redis_tokens.h"
+
+struct queue {
+    struct redis *redis; /* NULL for a server on its own */
+    struct redis_tokens *tokens;
+};
+
+/* Notes the queue, or that there is none, in the data folder. */
+bool queue_remember(const char *data_dir, const char *url, struct err *err);
+/* Opens the queue that the data folder names, and exchanges the CA and the tokens with it.
+ * If only that exchange fails, the queue is open all the same. */
+bool queue_open(struct queue *queue, struct arena *arena, const char *data_dir,
+                struct tokens *tokens, struct err *err);
+void queue_release(struct queue *queue);

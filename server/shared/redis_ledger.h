@@ -1,0 +1,10 @@
+/* redis_ledger.h: keeps a scheduler's ledger (scheduler/ledger.h) in Redis, and keeps reconnecting.
+ * The records are a hash, and accepted changes are published on a channel. */
+#pragma once
+#include "scheduler.h"
+#include "shared/redis.h"
+
+/* Returns once the scheduler has the ledger's records. NULL on failure. */
+struct redis_ledger *redis_ledger_start(struct redis *redis, struct scheduler *scheduler,
+                                        struct err *err);
+void redis_ledger_stop(struct redis_ledger *ledger);
