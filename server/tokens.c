@@ -169,8 +169,8 @@ bool tokens_add(struct tokens *tokens, const struct token *token, const char *se
 {
     struct token added = *token;
     added.id = digest_of(span_of(secret));
-    if (!*token->name || strlen(token->name) > LONGEST_NAME)
-        return err_set(err, ERR_INVALID, "a token's name has 1 to %d bytes", LONGEST_NAME);
+    if (!*token->name || strlen(token->name) > LONGEST_TOKEN_NAME)
+        return err_set(err, ERR_INVALID, "a token's name has 1 to %d bytes", LONGEST_TOKEN_NAME);
     if (tokens_count_distrusted(tokens, token->name))
         return err_set(err, ERR_INVALID,
                        "results made under the name '%s' are dropped; choose another name",

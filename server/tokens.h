@@ -14,7 +14,7 @@ enum role role_named(const char *name);
 /* It only ever rises. A distrusted token is revoked, and what its workers made is not reused. */
 enum standing { STANDING_GOOD, STANDING_REVOKED, STANDING_DISTRUSTED, STANDINGS };
 
-enum { LONGEST_TEAM = 64, LONGEST_NAME = 200 };
+enum { LONGEST_TEAM = 64, LONGEST_TOKEN_NAME = 200 };
 
 struct token {
     const char *name;

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import os
+import shutil
 import socket
+import unittest
 from pathlib import Path
 
 from processes import Daemon, clean_env, run, wait_until
@@ -156,6 +158,8 @@ class Sentinels(contextlib.ExitStack):
 
 class S3(Service):
     def __init__(self, folder):
+        if not shutil.which("minio"):
+            raise unittest.SkipTest("minio is not installed")
         super().__init__(folder)
         self.url = f"http://127.0.0.1:{self.port}"
         self.client_env = S3_KEYS | {"AWS_ENDPOINT_URL": self.url, "no_proxy": "127.0.0.1"}

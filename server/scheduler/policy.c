@@ -78,16 +78,18 @@ static bool has_room_for(const struct worker *worker, const struct task *task)
     return idle > 0;
 }
 
-/* First one that is not set aside, then one with memory enough, then the one that has the job's
- * files, then the emptiest. */
+/* In order: one that is not set aside, has memory enough, has not failed this stage, has the job's
+ * files, and is emptiest. */
 static uint64_t merit(const struct scheduler *scheduler, const struct worker *worker,
                       const struct task *task)
 {
     const struct watch *watch = LIST_FIRST(&task->watches);
-    bool has_files = watch && digest_equal(&worker->record.key, &watch->seat->last_worker);
-    return (uint64_t)!is_aside(scheduler, worker) << 34 |
-           (uint64_t)(task->state.memory <= worker->offer.memory) << 33 |
-           (uint64_t)has_files << 32 | free_slots(worker);
+    const struct digest *key = &worker->record.key;
+    uint64_t merit = !is_aside(scheduler, worker);
+    merit = merit << 1 | (task->state.memory <= worker->offer.memory);
+    merit = merit << 1 | !digest_equal(key, &task->state.worker);
+    merit = merit << 1 | (watch && digest_equal(key, &watch->seat->last_worker));
+    return merit << 32 | free_slots(worker);
 }
 
 /* A worker that is set aside gets only what no other could run. */

@@ -59,7 +59,7 @@ bool scheduler_poll(struct scheduler *scheduler, const struct poll *poll, struct
         if (task->is_newly_leased)
             worker_wake(worker);
         else if (!task->record.is_pending && !task_ids_has(&poll->running, task->state.lease))
-            task_propose_retry(scheduler, task, 1, &dropped);
+            task_propose_retry(scheduler, task, STRIKES_FOR_LOST_ORDERS, &dropped);
     EACH (id, &poll->running)
         if (!find_lease(worker, *id))
             worker_wake(worker);
@@ -152,9 +152,10 @@ static void propose_report(struct scheduler *scheduler, struct task *task,
     state.early = event->early;
     if (event->kind == EVENT_EARLY)
         task_propose(scheduler, task, &state, NULL);
-    else if (event->kind == EVENT_FAULT &&
-             (event->fault.code == ERR_FAULT || event->fault.code == ERR_SYSTEM))
-        task_propose_retry(scheduler, task, STRIKES_FOR_A_FAULT, &event->fault);
+    else if (event->fault.code == ERR_FAULT)
+        task_propose_retry(scheduler, task, STRIKES_FOR_A_CRASH, &event->fault);
+    else if (event->fault.code == ERR_SYSTEM)
+        task_propose_retry(scheduler, task, STRIKES_FOR_A_BROKEN_MACHINE, &event->fault);
     else
         task_propose_end(scheduler, task, event);
 }

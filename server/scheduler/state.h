@@ -7,9 +7,11 @@
 enum {
     MOST_JOBS = 4096,
     MOST_SERVERS = 64,
-    /* A stage is given up at this many strikes. Lost orders say less against it than a crash. */
+    /* A stage is given up at this many strikes. */
     MOST_STRIKES = 12,
-    STRIKES_FOR_A_FAULT = 4,
+    STRIKES_FOR_A_CRASH = 4,
+    STRIKES_FOR_A_BROKEN_MACHINE = 2,
+    STRIKES_FOR_LOST_ORDERS = 1,
     /* A worker with a full disk fails at once, and would otherwise be the first to be free. */
     FAULTS_TO_SET_ASIDE = 2,
     ASIDE_MS = 60000,

@@ -121,7 +121,7 @@ void task_propose_retry(struct scheduler *scheduler, struct task *task, unsigned
     state.lease = 0;
     state.strikes += strikes;
     /* It may have been killed for memory, so the next run has less company. */
-    if (strikes == STRIKES_FOR_A_FAULT)
+    if (strikes == STRIKES_FOR_A_CRASH)
         state.memory *= 2;
     if (*task->work.needs.gpu || state.strikes >= MOST_STRIKES)
         task_propose_end(scheduler, task, &fault);
@@ -162,7 +162,7 @@ void task_settle(struct scheduler *scheduler, struct task *task)
         task_propose(scheduler, task, &state, NULL);
     } else if (state.lease && !task->worker) {
         err_set(&lost, ERR_FAULT, "the stage was given up when its worker was lost");
-        task_propose_retry(scheduler, task, STRIKES_FOR_A_FAULT, &lost);
+        task_propose_retry(scheduler, task, STRIKES_FOR_A_CRASH, &lost);
     }
 }
 
