@@ -91,6 +91,15 @@ void journal_add(const struct settings *settings, const struct journal_entry *en
         rename(path, journal_path(settings, &arena, true));
 }
 
+void journal_parse(struct span bytes, struct arena *arena, struct journal *journal)
+{
+    for (struct span frame; take_frame(&bytes, &frame);) {
+        struct journal_entry entry = { 0 };
+        if (decode(frame, &entry))
+            *LIST_ADD(arena, journal) = entry;
+    }
+}
+
 struct journal journal_read(const struct settings *settings, struct arena *arena)
 {
     struct journal journal = { 0 };
@@ -98,12 +107,7 @@ struct journal journal_read(const struct settings *settings, struct arena *arena
         BUF(bytes);
         struct err ignored;
         file_read(journal_path(settings, arena, older), &bytes, &ignored);
-        for (struct span rest = span_copy(arena, buf_span(&bytes)), frame;
-             take_frame(&rest, &frame);) {
-            struct journal_entry entry = { 0 };
-            if (decode(frame, &entry))
-                *LIST_ADD(arena, &journal) = entry;
-        }
+        journal_parse(span_copy(arena, buf_span(&bytes)), arena, &journal);
     }
     return journal;
 }

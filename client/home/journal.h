@@ -25,4 +25,6 @@ struct journal LIST_OF(struct journal_entry);
 void journal_add(const struct settings *settings, const struct journal_entry *entry);
 /* In the order in which the calls ended, and without their timelines. */
 struct journal journal_read(const struct settings *settings, struct arena *arena);
+/* The same, for one file's bytes, which it borrows. Damaged entries are left out. */
+void journal_parse(struct span bytes, struct arena *arena, struct journal *journal);
 void journal_read_timeline(struct journal_entry *entry, struct arena *arena);

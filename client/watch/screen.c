@@ -100,10 +100,10 @@ void screen_show(const struct strs *lines)
     BUF(out);
     buf_add_text(&out, "\033[H");
     EACH (line, lines)
-        buf_printf(&out, "%s\033[K%s", line == lines->at ? "" : "\r\n", *line);
+        buf_printf(&out, "%s\033[K%s", line == lines->at ? "" : "\n", *line);
     /* Clearing from the last column would take that column's character too. */
     if (lines->n < screen_size().rows)
-        buf_add_text(&out, "\r\n\033[J");
+        buf_add_text(&out, "\n\033[J");
     fd_write(STDOUT_FILENO, buf_span(&out));
 }
 

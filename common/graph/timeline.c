@@ -5,7 +5,7 @@ enum { LONGEST_NAME = 64, MOST_LAPS = 1 << 16 };
 const char *lap_kind_name(enum lap_kind kind)
 {
     static const char *const names[LAP_KINDS] = { "ran",      "failed",     "reused", "shared",
-                                                  "unused",   "unfinished", "plan",   "upload",
+                                                  "guess",    "unfinished", "plan",   "upload",
                                                   "download", "farm-failed" };
     return names[kind];
 }
@@ -36,7 +36,7 @@ static enum lap_kind kind_of(const struct node *node, const struct node_outcome 
     if (own->fate == NODE_SKIPPED)
         return LAP_UNFINISHED;
     if (node->is_guess)
-        return LAP_UNUSED;
+        return LAP_GUESS;
     if (own->result.status)
         return LAP_FAILED;
     if (own->fate == NODE_RAN)
@@ -80,12 +80,17 @@ void timeline_add_run(struct timeline *timeline, struct arena *arena, const stru
     }
 }
 
+struct span span_cut(struct span text, size_t most)
+{
+    while (most && most < text.n && (text.at[most] & 0xc0) == 0x80)
+        most--;
+    return (struct span){ text.at, least(text.n, most) };
+}
+
 void put_short_text(struct buf *out, const char *text, size_t most)
 {
-    size_t n = text ? strnlen(text, most) : 0;
-    while (n && (text[n] & 0xc0) == 0x80)
-        n--;
-    buf_add(out, text ?: "", n);
+    if (text)
+        buf_add_span(out, span_cut((struct span){ text, strnlen(text, most + 1) }, most));
     put_text(out, "");
 }
 

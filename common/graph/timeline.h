@@ -8,7 +8,7 @@ enum lap_kind {
     LAP_FAILED,
     LAP_REUSED,
     LAP_SHARED,     /* another call had begun the run */
-    LAP_UNUSED,     /* a guess that was wrong */
+    LAP_GUESS,      /* it ran ahead, and its result became no stage's */
     LAP_UNFINISHED, /* the job ended first */
     /* These run no tool. */
     LAP_PLAN,
@@ -45,5 +45,7 @@ void timeline_add_run(struct timeline *timeline, struct arena *arena, const stru
 /* Long names are cut. */
 void timeline_encode(const struct timeline *timeline, struct buf *out);
 struct timeline timeline_decode(struct wire *in, struct arena *arena);
-/* As put_text, but at most `most` bytes, and never a part of a UTF-8 character. */
+
+/* At most `most` bytes, and never a part of a UTF-8 character. */
+struct span span_cut(struct span text, size_t most);
 void put_short_text(struct buf *out, const char *text, size_t most);

@@ -35,7 +35,7 @@ void metrics_count(struct metrics *metrics, const struct summary *job)
         if (lap->kind == LAP_REUSED || lap->kind == LAP_SHARED) {
             metrics->reused[lap->tool]++;
         } else if (lap->kind != LAP_UNFINISHED) {
-            metrics->run[lap->tool] += lap->kind != LAP_UNUSED;
+            metrics->run[lap->tool] += lap->kind != LAP_GUESS;
             metrics->run_ms[lap->tool] += lap->ended - lap->began;
             observe(&metrics->queue_time, lap->taken - lap->asked);
         }

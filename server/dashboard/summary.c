@@ -21,9 +21,7 @@ static void add_message(struct summary *summary, struct buf *messages, struct sp
     if (summary->is_cut || !text.n)
         return;
     if (text.n > room) {
-        /* At a line's end, so that no character is cut. */
-        const char *newline = memrchr(text.at, '\n', room);
-        text.n = newline ? (size_t)(newline - text.at) + 1 : room;
+        text = span_cut(text, room);
         summary->is_cut = true;
     }
     buf_add_span(messages, text);

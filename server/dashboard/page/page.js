@@ -77,12 +77,6 @@ function ago(ms) {
   return seconds < 172800 ? `${Math.floor(seconds / 3600)} h ago` : `${Math.floor(seconds / 86400)} days ago`;
 }
 
-// Such as "2 × sm_90 NVIDIA H100".
-function tally(names) {
-  const times = (name) => names.filter((other) => other === name).length;
-  return [...new Set(names)].map((name) => `${times(name)} × ${name}`).join(", ");
-}
-
 function matching(items, filter, words) {
   const terms = $(filter).value.toLowerCase().split(/\s+/);
   return items.filter((item) => {
@@ -101,16 +95,19 @@ function tile(title, value, of, note) {
 function drawTiles({ workers, hour, jobs, queued }) {
   const slots = sum(workers, (w) => w.slots), busy = sum(workers, (w) => w.busy);
   const gpus = workers.flatMap((w) => w.gpus), ailing = workers.filter((w) => w.state !== "ready");
-  const reused = sum(hour.reused), stages = reused + sum(hour.run);
+  const hitRate = (steps) => {
+    const reused = sum(hour.reused.slice(-steps)), stages = reused + sum(hour.run.slice(-steps));
+    return stages ? `${Math.round((100 * reused) / stages)}%` : null;
+  };
+  const ofHour = hitRate(hour.run.length), ofMinute = hitRate(60000 / hour.step_ms);
   show("tiles",
     tile("Workers", number(workers.length), null,
       ailing.length ? `${ailing.length} not ready` : workers.length ? "all ready" : "none has joined"),
     tile("Busy slots", number(busy), slots, `${number(Math.max(0, slots - busy))} free`),
     tile("Busy GPUs", number(sum(workers, (w) => w.busy_gpus)), gpus.length,
       gpus.length ? count(new Set(gpus).size, "kind") : "no worker has one"),
-    tile("Queued stages", number(queued), null, `${count(jobs, "open job")}`),
-    tile("Hit rate", stages ? `${Math.round((100 * reused) / stages)}%` : "–", null,
-      stages ? `of ${count(stages, "stage")}` : "no stage this hour"),
+    tile("Queued stages", number(queued), null, count(jobs, "open job")),
+    tile("Hit rate, last hour", ofHour ?? "–", null, ofMinute ? `${ofMinute} just now` : "no stage just now"),
     tile("Jobs", number(sum(hour.jobs)), null, "in the last hour"));
 }
 
@@ -122,8 +119,12 @@ function roundUp(value) {
 
 // `layers` are stacked. Each is a name, a class and a value or null for each step. `limit` is a line.
 function chart(title, layers, limit) {
-  const { step_ms, last_step_began_ms } = farm.hour;
-  const steps = [...layers[0][2].keys()], all = limit ? [...layers, limit] : layers;
+  const { step_ms, last_step_began_ms, slots } = farm.hour;
+  // A server that started of late has less than an hour to show.
+  const known = slots.length - slots.findIndex((value) => value != null);
+  const minutes = [5, 10, 20, 40].find((span) => span * 60000 >= known * step_ms) ?? 60;
+  const first = slots.length - (minutes * 60000) / step_ms;
+  const steps = [...slots.keys()].slice(first), all = limit ? [...layers, limit] : layers;
   const height = (i, n) => sum(layers.slice(0, n), ([, , values]) => values[i] ?? 0);
   const top = roundUp(Math.max(...steps.map((i) => height(i, layers.length)), ...(limit?.[2] ?? [])));
   const y = (value) => (100 - (100 * value) / top).toFixed(2);
@@ -132,7 +133,7 @@ function chart(title, layers, limit) {
   const line = (values) => values.map((value, i) =>
     value == null ? "" : `${values[i - 1] == null ? `M${i} ` : "V"}${y(value)}h1`).join("");
   const tip = (i) => [
-    new Date(last_step_began_ms - (steps.length - 1 - i) * step_ms).toLocaleTimeString(),
+    new Date(last_step_began_ms - (slots.length - 1 - i) * step_ms).toLocaleTimeString(),
     ...all.map(([name, , values]) => `${name}: ${values[i] == null ? "not known" : number(values[i])}`),
   ].join("\n");
   return el("section", { class: "card" },
@@ -140,20 +141,20 @@ function chart(title, layers, limit) {
       el("span", { class: "legend" }, all.map(([name, kind]) => el("span", { class: kind }, name)))),
     el("div", { class: "chart" },
       el("div", { class: "scale" }, [top, top / 2, 0].map((value) => el("span", null, number(value)))),
-      svg("svg", { viewBox: `0 0 ${steps.length} 100`, preserveAspectRatio: "none", role: "img",
-                   "aria-label": `${title} over the last hour` },
-        [0, 50, 100].map((at) => svg("line", { x2: steps.length, y1: at, y2: at })),
+      svg("svg", { viewBox: `${first} 0 ${steps.length} 100`, preserveAspectRatio: "none", role: "img",
+                   "aria-label": `${title} over the last ${minutes} minutes` },
+        [0, 50, 100].map((at) => svg("line", { x1: first, x2: slots.length, y1: at, y2: at })),
         layers.map(([, kind], n) => svg("path", { class: kind, d: area(n) })),
         limit && svg("path", { class: "limit", d: line(limit[2]) }),
         steps.map((i) => svg("rect", { class: "column", x: i, width: 1, height: 100 }, svg("title", null, tip(i))))),
-      el("div", { class: "axis" }, ["1 h ago", "30 min", "now"].map((text) => el("span", null, text)))));
+      el("div", { class: "axis" }, [`${minutes} min ago`, "now"].map((text) => el("span", null, text)))));
 }
 
 function drawCharts({ hour }) {
   show("charts",
     chart("Slots", [["busy", "ran", hour.busy]], ["all", "limit", hour.slots]),
     hour.gpus.some(Boolean) && chart("GPUs", [["busy", "ran", hour.busy_gpus]], ["all", "limit", hour.gpus]),
-    chart("Queue", [["most stages", "queue", hour.queued]]),
+    chart("Queue", [["peak", "queue", hour.queued]]),
     chart("Stages", [["reused", "reused", hour.reused], ["run", "ran", hour.run]]));
 }
 
@@ -166,14 +167,15 @@ function drawWorkerMap({ workers }) {
   const cell = (w) => el("i", {
     class: w.state === "ready" ? null : "ailing",
     style: { "--share": percent(w.busy, w.slots) },
-    title: `${w.name}\n${w.busy} of ${count(w.slots, "slot")} busy, ${w.state}\n${tally(w.gpus)}`,
+    title: `${w.name}\n${w.busy} of ${count(w.slots, "slot")} and ${w.busy_gpus} of ${count(w.gpus.length, "GPU")} busy\n${w.state}`,
   });
   const named = (w) => el("div", null,
     el("div", { title: w.name }, w.name, " ", w.state !== "ready" && badge(w.state)),
     el("div", { class: "dim" }, load(w.busy, w.slots), w.gpus.length > 0 && `, ${count(w.gpus.length, "GPU")}`));
   if (!workers.length) show("worker-map", empty("Workers appear here as they join."));
   else if (workers.length <= MOST_NAMED_WORKERS) show("worker-map", el("div", { class: "few" }, workers.map(named)));
-  else show("worker-map", el("div", { class: "map" }, workers.map(cell)));
+  else show("worker-map", el("div", { class: "map" }, workers.map(cell)),
+    el("p", { class: "dim note" }, "Each square is a worker, filled as far as its slots are busy."));
 }
 
 const NO_JOBS = "Your team's jobs appear here as they end.";
@@ -221,14 +223,15 @@ const whole = (text) => el("span", { title: text }, text);
 const gib = (bytes) => number(bytes / 2 ** 30);
 
 function drawWorkers() {
-  const none = "No worker has joined.";
+  const none = ["No worker has joined. ", el("a", { href: "#join" }, "Add one")];
   const chosen = matching(farm.workers, "worker-filter", (w) => [w.name, w.state, w.processor, w.gpus, w.toolchains]);
+  $("kinds").parentElement.hidden = !farm.workers.length && !farm.queued;
   show("kinds", table([
     ["Processor or GPU", "wide", (kind) => kind.name],
     ["Workers", "figure", (kind) => number(kind.workers)],
-    ["Room", "figure", (kind) => count(kind.units, kind.unit)],
+    ["Capacity", "figure", (kind) => count(kind.units, kind.unit)],
     ["Queued stages", "figure", (kind) => number(kind.queued)],
-  ], kindsOf(farm), none));
+  ], kindsOf(farm)));
   show("worker-count", shareOf(chosen, farm.workers));
   show("worker-list", table([
     ["Name", "short", (w) => whole(w.name)],
@@ -236,7 +239,8 @@ function drawWorkers() {
     ["Busy slots", null, (w) => load(w.busy, w.slots)],
     ["Memory", "figure", (w) => `${gib(w.memory_in_use)} of ${gib(w.memory)} GiB`],
     ["Processor", null, (w) => w.processor],
-    ["GPUs", "short", (w) => whole(w.gpus.length ? `${w.busy_gpus} of ${tally(w.gpus)}` : "–")],
+    ["Busy GPUs", null, (w) => (w.gpus.length ? `${w.busy_gpus} of ${w.gpus.length}` : "–")],
+    ["GPU", "short", (w) => whole([...new Set(w.gpus)].join(", ") || "–")],
     ["Own toolchains", "short dim", (w) => whole(w.toolchains.join(", ") || "–")],
   ], chosen, farm.workers.length ? "No worker matches." : none));
 }
@@ -286,7 +290,7 @@ function drawResources({ kernels, left_out }) {
   const spills = kernels.some((kernel) => kernel.spill_store_bytes != null);
   show("resources",
     table([
-      ["Kernel", "wraps code", (kernel) => el("div", null, kernel.name)],
+      ["Kernel", "wraps", (kernel) => el("div", { class: "code" }, kernel.name)],
       ["Target", null, (kernel) => kernel.arch],
       ["Registers", "figure", figure("registers")],
       ["Shared bytes", "figure", figure("shared_bytes")],
