@@ -1,4 +1,5 @@
 #include "base/options.h"
+#include "base/wire.h"
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,6 +13,40 @@ static _Noreturn void print_help(const struct command_spec *command)
         printf("%*s%s\n", width < 26 ? 26 - width : 1, "", option->help);
     }
     exit(0);
+}
+
+static _Noreturn void print_table(const struct command_spec *command)
+{
+    struct buf out = { 0 };
+    put_text(&out, command->usage);
+    put_text(&out, command->about);
+    put_number(&out, command->operands);
+    for (const struct option_spec *option = command->options; option && option->name; option++) {
+        put_text(&out, option->name);
+        put_text(&out, option->value_name);
+        put_text(&out, option->help);
+    }
+    fwrite(out.at, 1, out.n, stdout);
+    buf_release(&out);
+    exit(0);
+}
+
+bool options_read_table(struct span table, struct arena *arena, struct command_spec *command,
+                        struct option_list *options, struct err *err)
+{
+    struct wire in = { span_copy(arena, table), false };
+    command->usage = get_text(&in);
+    command->about = get_text(&in);
+    command->operands = get_below(&in, OPERANDS_COMMAND + 1);
+    while (in.rest.n && !in.bad) {
+        struct option_spec *option = LIST_ADD(arena, options);
+        option->name = get_text(&in);
+        const char *value_name = get_text(&in);
+        option->value_name = *value_name ? value_name : NULL;
+        option->help = get_text(&in);
+    }
+    command->options = options->at;
+    return wire_end(&in, "the table of options", err);
 }
 
 void options_refuse(const struct command_spec *command, const char *format, ...)
@@ -67,6 +102,8 @@ struct strs options_parse(struct arena *arena, const struct command_spec *comman
         }
         if (text_matches(*argv, STRS("--help", "-h")))
             print_help(command);
+        if (text_is(*argv, OPTIONS_TABLE_FLAG))
+            print_table(command);
         bool ends_options = text_is(*argv, "--");
         if (command->operands == OPERANDS_NONE ||
             (**argv == '-' && !ends_options && command->operands != OPERANDS_ANY))

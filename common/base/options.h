@@ -1,4 +1,6 @@
-/* options.h: command lines, described once for both parsing and --help. */
+/* options.h: command lines, described once for parsing, --help, the man pages and completion.
+ * A usage line that goes on with lower-case words, as in "token create|list", names subcommands,
+ * and one with "--role a|b" names an option's choices. */
 #pragma once
 #include "base/err.h"
 #include "base/text.h"
@@ -28,3 +30,9 @@ struct command_spec {
 struct strs options_parse(struct arena *arena, const struct command_spec *command, char **argv);
 PRINTF_LIKE(2)
 _Noreturn void options_refuse(const struct command_spec *command, const char *format, ...);
+
+/* Like --help, but for the program that writes the man pages, which reads it back with this. */
+#define OPTIONS_TABLE_FLAG "--help=table"
+struct option_list LIST_OF(struct option_spec);
+bool options_read_table(struct span table, struct arena *arena, struct command_spec *command,
+                        struct option_list *options, struct err *err);
