@@ -168,6 +168,10 @@ static void check_host_compiler(struct finding *finding)
     BUF(object);
     struct err err;
     const char *source = compile_probe(finding, &finding->patient->nvcc, NULL, GET_COMPILER);
+    /* A C library may declare functions that an older toolkit declares in another way. */
+    if (!source && strstr(finding->detail, "bits/mathcalls.h"))
+        finding->fix = "use a newer toolkit, since this one does not know this system's C library; "
+                       "see 'rnvcc toolchain list'";
     if (!source)
         return;
     if (!file_read(arena_printf(&finding->arena, "%s.o", source), &object, &err)) {

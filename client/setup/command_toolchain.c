@@ -164,6 +164,9 @@ static void report_pull(struct invocation *invocation, const struct download *do
     printf("CUDA %s%s%s is in %s, under NVIDIA's licence.\n", download->name,
            libraries->n ? " with " : "",
            command_printable(arena, strs_join(arena, libraries, ", ")), path);
+    if (libraries->n)
+        printf("Programs find these with LD_LIBRARY_PATH=%s\n",
+               path_real(arena, path_join(arena, path, "lib64")) ?: path_join(arena, path, "lib"));
     bool is_found = nvcc_find(&used, arena, &invocation->settings, "rnvcc", NULL, &err);
     if (is_found && text_is(path_real(arena, used.path), path_real(arena, pulled)))
         printf("rnvcc now uses it. For CMake: -DCMAKE_CUDA_COMPILER=%s\n",
