@@ -65,7 +65,7 @@ def frame(message):
 
 
 class FakeFarm(Served):
-    """Answers each path in `replies`: with JSON for a dict, as it is for bytes, or by a function."""
+    """Answers each path in `replies`: a dict as JSON, bytes as they are, or by a function."""
 
     def __init__(self, folder):
         key, certificate = folder / "fake.key", folder / "fake.pem"

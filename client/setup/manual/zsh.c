@@ -74,8 +74,8 @@ static void put_function(const struct topic *topic)
         put_option(topic, option);
     if (topic->operand_choices.n)
         printf(" \\\n    '1:name:(%s)'", strs_join(&arena, &topic->operand_choices, " "));
-    if (topic_takes_files(topic))
-        printf(" \\\n    '*:file:_files'");
+    if (topic->spec.operands != OPERANDS_NONE)
+        printf(" \\\n    '*:operand:%s'", topic_takes_files(topic) ? "_files" : "()");
     puts("\n}\n");
     EACH (child, &topic->children)
         put_function(child);
