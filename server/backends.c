@@ -1,5 +1,6 @@
 #include "backends.h"
 #include "base/clock.h"
+#include "base/machine.h"
 #include "shared/redis_entries.h"
 #include "shared/redis_ledger.h"
 #include "shared/s3_blobs.h"
@@ -35,7 +36,10 @@ bool backends_open(struct backends *backends, struct server *server, struct aren
     if (!queue->redis)
         return true;
     tokens_share(server->tokens, redis_tokens_refresh, queue->tokens);
-    return (backends->ledger = redis_ledger_start(queue->redis, server->scheduler, err));
+    const char *store =
+        backends->s3 ? s3_name(backends->s3)
+                     : arena_printf(arena, "%s:%s", machine_name(arena), path_real(arena, data));
+    return (backends->ledger = redis_ledger_start(queue->redis, server->scheduler, store, err));
 }
 
 void backends_tend(struct backends *backends, struct server *server)

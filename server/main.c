@@ -1,6 +1,7 @@
 #include "backends.h"
 #include "base/clock.h"
 #include "base/env.h"
+#include "base/machine.h"
 #include "base/options.h"
 #include "base/thread.h"
 #include "certificate.h"
@@ -90,11 +91,8 @@ static const char *host_of(struct arena *arena, const char *address)
 
 static const char *default_url(struct arena *arena, const char *host, unsigned port)
 {
-    char name[256] = "localhost";
-    if (text_matches(host, STRS("", "0.0.0.0", "::"))) {
-        gethostname(name, sizeof name - 1);
-        host = name;
-    }
+    if (text_matches(host, STRS("", "0.0.0.0", "::")))
+        host = machine_name(arena);
     return arena_printf(arena, strchr(host, ':') ? "https://[%s]:%u" : "https://%s:%u", host, port);
 }
 

@@ -24,3 +24,7 @@ foreach(source ${fuzzers})
   endif()
   target_link_libraries(fuzz_${name} ctl server)
 endforeach()
+
+add_executable(load bench/load.c)
+set_target_properties(load PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(load net)

@@ -50,6 +50,11 @@ def files_in(folder):
     }
 
 
+def join_at(join, url):
+    tag, _, *rest = join.split(",")
+    return ",".join([tag, url, *rest])
+
+
 @functools.cache
 def common_s3():
     """Slow to start, so this process's farms share one, each under a prefix."""
@@ -131,20 +136,26 @@ class Farm(contextlib.AbstractContextManager):
         return server.tokens("create", "--role", role, "--name", name, *options).stdout.strip()
 
     def status(self):
-        env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin", **self.env)
+        env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin")
         return json.loads(run([BIN / "rnvcc", "status", "--json"], env=env).stdout)
 
     def busy(self):
         return sum(worker["busy"] for worker in self.status()["workers"])
 
     def add_worker(
-        self, *options, slots=3, data=None, program=BIN / "rnvcc-worker", launcher=(), **popen
+        self,
+        *options,
+        slots=3,
+        data=None,
+        program=BIN / "rnvcc-worker",
+        launcher=(),
+        url=None,
+        **popen,
     ):
         name = f"worker-{next(self.numbers)}"
         command = [*launcher, program, "--data", data or self.folder / name, "--name", name]
-        popen["env"] = popen.get("env", clean_env()) | {
-            "RNVCC_JOIN": self.token("worker", name=name)
-        }
+        join = self.token("worker", *["--url", url] * bool(url), name=name)
+        popen["env"] = popen.get("env", clean_env()) | {"RNVCC_JOIN": join}
         worker = Daemon(
             [*command, "--slots", slots, *options], self.folder / f"{name}.log", **popen
         )

@@ -97,7 +97,7 @@ class Redis(Service):
     def ask(self, *words):
         command = ["redis-cli", "-p", self.port, *["--tls", "--insecure"] * self.uses_tls, *words]
         env = clean_env(**({"REDISCLI_AUTH": self.password} if self.password else {}))
-        return run(command, env=env, check=False, timeout=20).stdout.split()
+        return run(command, env=env, check=False, timeout=20).stdout.splitlines()
 
 
 class Sentinels(contextlib.ExitStack):

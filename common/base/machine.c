@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* The lowest value of a cgroup v2 limit, from this process's group up to the root. A limit that
@@ -48,4 +49,11 @@ uint64_t machine_memory(void)
 const char *machine_processor(void)
 {
     return (const char *)getauxval(AT_PLATFORM); // NOLINT(performance-no-int-to-ptr)
+}
+
+const char *machine_name(struct arena *arena)
+{
+    struct utsname names;
+    uname(&names);
+    return arena_strdup(arena, names.nodename);
 }

@@ -192,9 +192,20 @@ void ledger_lose(struct scheduler *scheduler, const struct err *why)
         pthread_cond_signal(&barrier->passed);
 }
 
-void ledger_share(struct scheduler *scheduler)
+bool ledger_has_one_store(struct scheduler *scheduler)
+{
+    const struct peer *peer;
+    LOCKED(&scheduler->lock);
+    LIST_FOREACH (peer, &scheduler->peers, link)
+        if (peer->record.version && !digest_equal(&peer->store, &scheduler->store))
+            return false;
+    return true;
+}
+
+void ledger_share(struct scheduler *scheduler, const struct digest *store)
 {
     LOCKED(&scheduler->lock);
+    scheduler->store = *store;
     scheduler->is_shared = true;
     err_set(&scheduler->outage, ERR_UNREACHABLE, "not connected yet");
 }

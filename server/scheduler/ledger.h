@@ -17,7 +17,9 @@ struct kept_record {
 struct kept_records LIST_OF(struct kept_record);
 
 /* From now on, changes go through a ledger, which is out of reach until ledger_load. */
-void ledger_share(struct scheduler *scheduler);
+void ledger_share(struct scheduler *scheduler, const struct digest *store);
+/* Whether every other server has named the same store. */
+bool ledger_has_one_store(struct scheduler *scheduler);
 /* Replaces the copy. Changes that were proposed before are forgotten, and proposed again if they
  * are still needed. */
 void ledger_load(struct scheduler *scheduler, const struct kept_records *records);

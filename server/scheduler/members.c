@@ -42,7 +42,7 @@ void peer_renew(struct scheduler *scheduler)
     scheduler->renewed_ms = self->seen_ms = scheduler->now_ms;
     put_number(&state, scheduler->jobs);
     record_propose(scheduler, &self->record,
-                   (struct change){ RECORD_SERVER, .body = span_of(RNVCC_VERSION),
+                   (struct change){ RECORD_SERVER, .body = digest_span(&scheduler->store),
                                     .state = buf_span(&state) });
 }
 
@@ -60,6 +60,7 @@ void peer_apply(struct scheduler *scheduler, const struct change *change)
     struct peer *peer = peer_get(scheduler, &change->key);
     peer->record = (struct record){ change->key, change->after };
     peer->jobs = get_number(&(struct wire){ change->state, false });
+    peer->store = get_digest(&(struct wire){ change->body, false });
     peer->seen_ms = scheduler->now_ms;
     if (change->after)
         return;

@@ -161,6 +161,7 @@ struct worker {
 struct peer {
     struct record record; /* its key starts with its id */
     LIST_ENTRY(peer) link;
+    struct digest store;
     uint64_t jobs;
     int64_t seen_ms;
 };
@@ -194,6 +195,7 @@ struct scheduler {
     pthread_cond_t has_proposals;
     TAILQ_HEAD(, barrier) barriers;
     bool is_shared;
+    struct digest store;
     struct err outage;            /* set while the ledger is out of reach */
     int64_t heard_ms, renewed_ms; /* the last change applied, and our last renewal proposed */
 };

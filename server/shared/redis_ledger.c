@@ -186,15 +186,19 @@ static void ledger_free(struct redis_ledger *ledger)
 }
 
 struct redis_ledger *redis_ledger_start(struct redis *redis, struct scheduler *scheduler,
-                                        struct err *err)
+                                        const char *store, struct err *err)
 {
     struct redis_ledger *ledger = must_have(calloc(1, sizeof *ledger));
     ledger->redis = redis;
     ledger->scheduler = scheduler;
     /* Channels, unlike keys, are common to all databases. */
     ledger->channel = span_of(arena_printf(&ledger->arena, RECORDS ":%s", redis_database(redis)));
-    ledger_share(scheduler);
-    if (!connect_and_load(ledger, err)) {
+    struct digest name = digest_of(span_of(store));
+    ledger_share(scheduler, &name);
+    if (!connect_and_load(ledger, err) ||
+        !(ledger_has_one_store(scheduler) || err_set(err, ERR_INVALID,
+                                                     "another server on this queue keeps its blobs "
+                                                     "elsewhere; give each the same --store"))) {
         ledger_free(ledger);
         return NULL;
     }

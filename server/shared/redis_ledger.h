@@ -4,7 +4,8 @@
 #include "scheduler.h"
 #include "shared/redis.h"
 
-/* Returns once the scheduler has the ledger's records. NULL on failure. */
+/* Returns once the scheduler has the ledger's records. NULL on failure, as when another server
+ * is there whose `store` has another name. */
 struct redis_ledger *redis_ledger_start(struct redis *redis, struct scheduler *scheduler,
-                                        struct err *err);
+                                        const char *store, struct err *err);
 void redis_ledger_stop(struct redis_ledger *ledger);

@@ -192,3 +192,8 @@ void s3_free(struct s3 *s3)
     arena_release(&s3->arena);
     free(s3);
 }
+
+const char *s3_name(const struct s3 *s3)
+{
+    return s3->name;
+}

@@ -7,6 +7,7 @@
 /* `url` is s3://BUCKET[/PREFIX]. Proves that an object can be written and read. NULL on failure. */
 struct s3 *s3_open(const char *url, struct err *err);
 void s3_free(struct s3 *s3);
+const char *s3_name(const struct s3 *s3);
 /* A key has only letters, digits and "/._-". */
 bool s3_put(struct s3 *s3, const char *key, struct span bytes, struct err *err);
 bool s3_get(struct s3 *s3, const char *key, struct buf *out, struct err *err);
