@@ -39,9 +39,9 @@ def ask_json(farm, path, join, body=None, status=200):
     return json.loads(reply.body)
 
 
-def metrics(farm):
+def metrics(farm, join=None):
     """Each sample's value, by its name followed by the values of its labels."""
-    text = ask(farm, "/metrics", farm.admin).body.decode()
+    text = ask(farm, "/metrics", join or farm.admin).body.decode()
     return {
         (sample.name, *sample.labels.values()): sample.value
         for family in text_string_to_metric_families(text)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from browser import Page
-from harness import BIN, SMALL, run
-from watching import IdleWorkers, ask, ask_json, secret_of
+from harness import BIN, SMALL, Farm, wait_until
+from watching import IdleWorkers, ask, ask_json, metrics, secret_of
 
 TAG = "<img src=x onerror=alert(1)>"
 KERNEL = """
@@ -15,6 +15,11 @@ template <class T> __global__ void b(T *) { int unused; __shared__ volatile int 
 template __global__ void b<img>(img *);
 #pragma message("<script>alert(2)</script>")
 """
+
+
+def history_with(server, join, jobs):
+    wait_until(lambda: len(ask_json(server, "/v1/history", join)["recent"]) == jobs)
+    return ask_json(server, "/v1/history", join)
 
 
 def test_page_shows_a_real_farm_and_keeps_names_as_text(own_farm, new_client, tmp_path):
@@ -96,7 +101,7 @@ def test_a_team_sees_only_its_own_jobs(farm, client, team_token):
     assert client.rnvcc("-ptx", "broken.cu", check=False).returncode
     own, stranger = team_token(), farm.token("admin", "--team", "strangers")
 
-    history = ask_json(farm, "/v1/history", own)
+    history = history_with(farm, own, jobs=2)
     broken, unit = history["recent"]
     assert (broken["end"], unit["end"], unit["files"]) == ("failed", "done", "unit.cu")
     assert (sum(history["hour"]["jobs"]), sum(history["hour"]["run"])) == (2, 3)
@@ -114,6 +119,24 @@ def test_a_team_sees_only_its_own_jobs(farm, client, team_token):
     assert "default-src 'none'" in ask(farm, "/").headers["Content-Security-Policy"]
 
 
+def test_each_server_shows_the_same_jobs_and_counts_its_own(tmp_path, new_client):
+    with Farm(tmp_path / "farm", shared=True) as farm:
+        farm.add_worker()
+        client = new_client(farm.admin)
+        client.write("unit.cu", SMALL)
+        client.rnvcc("-cubin", "unit.cu")
+        seen = []
+        for server in farm.servers:
+            [job] = history_with(server, farm.admin, jobs=1)["recent"]
+            paths = (f"/v1/history/{part}/{job['key']}" for part in ("jobs", "reports"))
+            seen.append([ask_json(server, path, farm.admin) for path in paths])
+        assert seen[0] == seen[1] and seen[0][1]["kernels"]
+        counts = [
+            metrics(server, farm.admin)["rnvcc_jobs_total", "done"] for server in farm.servers
+        ]
+        assert counts == [1, 0]
+
+
 def test_an_invitation_is_worth_no_more_than_its_admin(own_farm):
     admin = own_farm.token("admin", "--team", "red", "--no-gpu", "--days", "1", name="admin")
     client = ask_json(own_farm, "/v1/tokens", admin, {"role": "client", "name": " a "})["join"]
@@ -128,7 +151,7 @@ def test_an_invitation_is_worth_no_more_than_its_admin(own_farm):
     ):
         ask_json(own_farm, "/v1/tokens", admin, body, status=400)
 
-    listing = run([BIN / "rnvcc-server", "token", "list", "--data", own_farm.data, "--json"])
+    listing = own_farm.servers[0].tokens("list", "--json")
     tokens = {row.pop("name"): row for row in json.loads(listing.stdout) if row["team"] == "red"}
     lesser = tokens.pop("admin") | {"publish": False}
     assert tokens == {"a": lesser | {"role": "client"}, "b": lesser | {"role": "worker"}}

@@ -66,6 +66,8 @@ def test_trace_agrees_with_the_builds_wall_time(own_farm, new_client, fake_nvcc)
         ]
         assert all(a["end"] <= b["ts"] for a, b in itertools.pairwise(chain))
     assert "queue" in {piece["name"] for piece in slices}
+    ran_on = {piece["args"]["worker"] for piece in slices if piece["name"] == "ptxas"}
+    assert ran_on == {own_farm.workers[0].name}
 
     slowest = max((piece for piece in slices if piece["cat"] == "call"), key=lambda p: p["dur"])
     assert summary["slowest"][0]["ms"] * 1000 == slowest["dur"]
