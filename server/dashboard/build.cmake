@@ -7,5 +7,7 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 add_executable(rnvcc-cubins server/dashboard/cubins/main.c)
 target_link_libraries(rnvcc-cubins ctl PkgConfig::SECCOMP)
 # A sanitizer maps terabytes, which no limit on the address space leaves room for.
-target_compile_definitions(rnvcc-cubins PRIVATE LIMITS_MEMORY=$<NOT:$<BOOL:${RNVCC_SANITIZE}>>)
+if(NOT RNVCC_SANITIZE)
+  target_compile_definitions(rnvcc-cubins PRIVATE LIMITS_MEMORY)
+endif()
 install(TARGETS rnvcc-cubins COMPONENT server)

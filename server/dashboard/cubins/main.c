@@ -24,8 +24,10 @@ static bool confine(struct err *err)
                                    SCMP_SYS(munmap), SCMP_SYS(mremap),    SCMP_SYS(madvise),
                                    SCMP_SYS(futex),  SCMP_SYS(exit_group) };
     scmp_filter_ctx filter = must_have(seccomp_init(SCMP_ACT_ERRNO(EPERM)));
-    bool ok = limit(RLIMIT_CPU, MOST_SECONDS) && limit(RLIMIT_CORE, 0) &&
-              (!LIMITS_MEMORY || limit(RLIMIT_AS, MOST_MEMORY));
+    bool ok = limit(RLIMIT_CPU, MOST_SECONDS) && limit(RLIMIT_CORE, 0);
+#ifdef LIMITS_MEMORY
+    ok = ok && limit(RLIMIT_AS, MOST_MEMORY);
+#endif
     for (size_t i = 0; i < COUNT(allowed); i++)
         ok = ok && seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0) == 0;
     ok = ok && seccomp_load(filter) == 0;
