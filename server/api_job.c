@@ -8,22 +8,17 @@
 struct submission {
     struct request *request;
     struct job job;
-    struct LIST_OF(struct edge) wanted;
-    int64_t began_ms;
+    struct part part;
 };
 
 static bool write_outcome(struct submission *submission, struct buf *reply, struct err *err)
 {
-    struct job *job = &submission->job;
-    const struct outcome *outcome = runner_outcome(job->runner);
-    struct digests ids = { 0 };
-    EACH (wanted, &submission->wanted)
-        if (outcome->at[wanted->node].fate != NODE_SKIPPED)
-            *LIST_ADD(job->arena, &ids) =
-                outcome->at[wanted->node].result.outputs.at[wanted->output];
+    const struct outcome *outcome = runner_outcome(submission->part.runner);
+    struct digests ids = part_wanted(&submission->part, outcome);
+    struct store store = job_store(&submission->job);
     put_number(reply, JOB_DONE);
     outcome_encode(outcome, reply);
-    return pack_from_store(reply, &job->store, &ids, err);
+    return pack_from_store(reply, &store, &ids, err);
 }
 
 static void write_failure(const struct job *job, const struct err *err, struct buf *reply)
@@ -54,7 +49,7 @@ static bool advance(struct submission *submission, struct buf *frames, struct er
         if (!job_advance(job, err))
             return false;
         int64_t left = due - clock_ms();
-        if (runner_done(job->runner) || frames->n || left <= 0)
+        if (job_done(job) || frames->n || left <= 0)
             return true;
         if (!request_wait(submission->request, job->wake, (int)left))
             return err_set(err, ERR_CANCELLED, "cancelled");
@@ -68,14 +63,15 @@ static bool next_frames(void *state, struct buf *frames)
     struct job *job = &submission->job;
     struct err err;
     bool ok = advance(submission, frames, &err);
-    if (ok && !runner_done(job->runner))
+    if (ok && !job_done(job))
         return true;
     job_close(job);
     if (!(ok = ok && write_outcome(submission, &reply, &err)))
         write_failure(job, &err, &reply);
     history_add(job->server,
-                &(struct ended_job){ job->id, job->token, &job->graph, runner_outcome(job->runner),
-                                     ok ? NULL : &err, clock_ms() - submission->began_ms });
+                &(struct ended_job){ job->id, job->token, &submission->part.graph,
+                                     runner_outcome(submission->part.runner), ok ? NULL : &err,
+                                     clock_ms() - submission->part.began_ms });
     stream_send(frames, buf_span(&reply), true);
     return false;
 }
@@ -87,32 +83,17 @@ static void submission_release(void *state)
     fd_close(&submission->job.wake);
 }
 
-static bool read_job(struct submission *submission, struct wire *in, struct err *err)
-{
-    struct job *job = &submission->job;
-    if (in->rest.n > MOST_GRAPH_BYTES)
-        return err_set(err, ERR_LIMIT, "the graph is past the limit of %d MiB",
-                       MOST_GRAPH_BYTES >> 20);
-    job->id = get_text(in);
-    graph_decode(in, job->arena, &job->graph);
-    while (in->rest.n && job->graph.nodes.n) {
-        struct edge *wanted = LIST_ADD(job->arena, &submission->wanted);
-        wanted->node = get_below(in, job->graph.nodes.n);
-        wanted->output = get_below(in, job->graph.nodes.at[wanted->node].stage.outputs.n);
-    }
-    return wire_end(in, "the graph", err);
-}
-
 bool api_run_job(struct request *request, struct err *err)
 {
     struct submission *submission = NEW(&request->arena, struct submission, 1);
     *submission =
         (struct submission){ request,
                              { &request->arena, request->context, &request->token,
-                               .wake = eventfd(0, EFD_CLOEXEC), .on_output = send_output },
-                             .began_ms = clock_ms() };
+                               .wake = eventfd(0, EFD_CLOEXEC), .on_output = send_output } };
     request->stream = (struct stream){ next_frames, submission_release, submission };
     if (submission->job.wake < 0)
         return err_errno(err, "cannot take another job");
-    return read_job(submission, &request->in, err) && job_open(&submission->job, err);
+    submission->job.id = get_text(&request->in);
+    return part_decode(&submission->part, &request->in, &request->arena, err) &&
+           job_add(&submission->job, &submission->part, err);
 }

@@ -1,10 +1,40 @@
 #include "job.h"
 #include "base/clock.h"
+#include "graph/front.h"
 
 /* What a tree asks of a worker. */
 struct tree_needs {
     struct digests code, lacking;
 };
+
+bool part_decode(struct part *part, struct wire *in, struct arena *arena, struct err *err)
+{
+    if (in->rest.n > MOST_GRAPH_BYTES)
+        return err_set(err, ERR_LIMIT, "the graph is past the limit of %d MiB",
+                       MOST_GRAPH_BYTES >> 20);
+    graph_decode(in, arena, &part->graph);
+    while (in->rest.n && part->graph.nodes.n) {
+        struct edge *wanted = LIST_ADD(arena, &part->wanted);
+        wanted->node = get_below(in, part->graph.nodes.n);
+        wanted->output = get_below(in, part->graph.nodes.at[wanted->node].stage.outputs.n);
+    }
+    return wire_end(in, "the graph", err);
+}
+
+struct digests part_wanted(const struct part *part, const struct outcome *outcome)
+{
+    struct digests ids = { 0 };
+    EACH (wanted, &part->wanted)
+        if (outcome->at[wanted->node].fate != NODE_SKIPPED)
+            *LIST_ADD(part->job->arena, &ids) =
+                outcome->at[wanted->node].result.outputs.at[wanted->output];
+    return ids;
+}
+
+struct store job_store(const struct job *job)
+{
+    return (struct store){ job->server->stores, job->token->team };
+}
 
 static void note_absent(struct job *job, const struct digest *id, bool may_be_a_tool)
 {
@@ -18,8 +48,9 @@ static bool survey_tree(struct job *job, const struct digest *id, struct err *er
     ARENA(arena);
     VIEW(blob);
     struct tree tree = { 0 };
+    struct store store = job_store(job);
     if (!digest_is_set(id) || map_get(&job->trees, digest_span(id)) ||
-        !store_view(&job->store, id, &blob, err))
+        !store_view(&store, id, &blob, err))
         return true;
     if (!tree_decode(blob.bytes, &arena, &tree, err))
         return false;
@@ -28,7 +59,7 @@ static bool survey_tree(struct job *job, const struct digest *id, struct err *er
     EACH (entry, &tree) {
         if (entry->kind == ENTRY_CODE)
             *LIST_ADD(job->arena, &needs->code) = entry->id;
-        if (tree_entry_has_blob(entry) && !store_has(&job->store, &entry->id)) {
+        if (tree_entry_has_blob(entry) && !store_has(&store, &entry->id)) {
             *LIST_ADD(job->arena, &needs->lacking) = entry->id;
             note_absent(job, &entry->id, true);
         }
@@ -37,16 +68,18 @@ static bool survey_tree(struct job *job, const struct digest *id, struct err *er
 }
 
 /* Looks at the whole graph, so that the client hears of all that is missing at once. */
-static bool survey(struct job *job, struct err *err)
+static bool survey(struct part *part, struct err *err)
 {
+    struct job *job = part->job;
+    struct store store = job_store(job);
     struct digests given = { 0 };
-    job->is_surveyed = true;
-    EACH (node, &job->graph.nodes)
+    part->is_surveyed = true;
+    EACH (node, &part->graph.nodes)
         stage_list_blobs(&node->stage, job->arena, &given);
     EACH (id, &given)
-        if (!store_has(&job->store, id))
+        if (!store_has(&store, id))
             note_absent(job, id, false);
-    EACH (node, &job->graph.nodes)
+    EACH (node, &part->graph.nodes)
         for (size_t i = 0; i < STAGE_TREES; i++)
             if (!survey_tree(job, &node->stage.trees[i], err))
                 return false;
@@ -59,9 +92,10 @@ static bool survey(struct job *job, struct err *err)
 static bool start_stage(void *context, size_t node, const struct stage *stage, unsigned urgency,
                         struct err *err)
 {
-    struct job *job = context;
-    struct demand demand = { .node = node, .stage = stage, .urgency = urgency };
-    if (!job->is_surveyed && !survey(job, err))
+    struct part *part = context;
+    struct job *job = part->job;
+    struct demand demand = { .node = part->first_node + node, .stage = stage, .urgency = urgency };
+    if (!part->is_surveyed && !survey(part, err))
         return false;
     for (size_t i = 0; i < STAGE_TREES; i++) {
         const struct tree_needs *needs = map_get(&job->trees, digest_span(&stage->trees[i]));
@@ -72,6 +106,8 @@ static bool start_stage(void *context, size_t node, const struct stage *stage, u
         EACH (id, &needs->lacking)
             *LIST_ADD(job->arena, &demand.lacking) = *id;
     }
+    if (stage->tool == TOOL_FRONT)
+        strs_add(job->arena, &demand.traits, front_toolkit(stage));
     seat_submit(job->seat, &demand, clock_ms());
     return true;
 }
@@ -83,25 +119,52 @@ bool job_may_use_gpus(const struct token *token, struct err *err)
                    token->name);
 }
 
-bool job_open(struct job *job, struct err *err)
+bool job_add(struct job *job, struct part *part, struct err *err)
 {
-    EACH (node, &job->graph.nodes)
+    EACH (node, &part->graph.nodes)
         if (stage_uses_gpu(&node->stage) && !job_may_use_gpus(job->token, err))
             return false;
-    job->store = (struct store){ job->server->stores, job->token->team };
-    job->runner = runner_new(job->arena, &job->graph, &job->store, start_stage, job);
-    job->seat = seat_open(job->server->scheduler, job->token, job->id, job->wake, err);
-    return job->seat;
+    if (!job->seat &&
+        !(job->seat = seat_open(job->server->scheduler, job->token, job->id, job->wake, err)))
+        return false;
+    struct store *store = NEW(job->arena, struct store, 1);
+    *store = job_store(job);
+    part->job = job;
+    part->first_node = job->node_count;
+    part->began_ms = clock_ms();
+    part->runner = runner_new(job->arena, &part->graph, store, start_stage, part);
+    job->node_count += part->graph.nodes.n;
+    *LIST_ADD(job->arena, &job->parts) = part;
+    return true;
+}
+
+static void deliver(struct job *job, struct event *event)
+{
+    struct part **part = &job->parts.at[job->parts.n - 1];
+    while ((*part)->first_node > event->node)
+        part--;
+    event->node -= (*part)->first_node;
+    runner_report((*part)->runner, event);
+    if (event->kind == EVENT_OUTPUT && job->on_output)
+        job->on_output(job->context, &event->result);
 }
 
 bool job_advance(struct job *job, struct err *err)
 {
-    for (struct event event; seat_next_event(job->seat, job->arena, &event);) {
-        runner_report(job->runner, &event);
-        if (event.kind == EVENT_OUTPUT && job->on_output)
-            job->on_output(job->context, &event.result);
-    }
-    return runner_advance(job->runner, err);
+    for (struct event event; seat_next_event(job->seat, job->arena, &event);)
+        deliver(job, &event);
+    EACH (part, &job->parts)
+        if (!runner_done((*part)->runner) && !runner_advance((*part)->runner, err))
+            return false;
+    return true;
+}
+
+bool job_done(const struct job *job)
+{
+    EACH (part, &job->parts)
+        if (!runner_done((*part)->runner))
+            return false;
+    return true;
 }
 
 void job_close(struct job *job)

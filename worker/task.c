@@ -1,5 +1,6 @@
 #include "task.h"
 #include "base/clock.h"
+#include "front_stage.h"
 #include "gpu_stage.h"
 #include "graph/runner.h"
 #include "net/log.h"
@@ -18,7 +19,8 @@ struct task {
     struct stage stage;
     _Atomic bool is_cancelled, is_reported;
     struct gpu_stage gpu_stage;
-    int64_t streamed_ms;
+    struct digests blobs; /* to send with the result */
+    int64_t began_ms, streamed_ms;
 };
 
 static bool send_request(struct task *task, const char *path, struct span body, struct buf *reply,
@@ -104,6 +106,9 @@ static bool run_tool(struct task *task, struct workspace *space, struct result *
     struct sandbox sandbox = task->worker->sandbox;
     sandbox.keep_going = keep_going;
     sandbox.context = task;
+    if (task->stage.tool == TOOL_FRONT)
+        return front_stage_run(&task->worker->toolchains, &sandbox, space, result, &task->blobs,
+                               err);
     if (!stage_uses_gpu(&task->stage))
         return workspace_build(space, err) && sandbox_run(&sandbox, space, result, err);
     task->gpu_stage = (struct gpu_stage){ gpus_take(&task->worker->gpus, task->stage.gpu.name,
@@ -117,10 +122,14 @@ static bool run_stage(struct task *task, struct workspace *space, struct err *er
     struct event event = { .kind = EVENT_RESULT };
     struct wire in = { task->encoded, false };
     stage_decode(&in, &task->arena, &task->stage);
-    return wire_end(&in, "the stage", err) && fetch_files(task, err) &&
-           (space->root = dir_make_unique(&task->arena, task->worker->jobs_dir, "", err)) &&
-           run_tool(task, space, &event.result, err) &&
-           report(task, &event, &event.result.outputs, err);
+    if (!wire_end(&in, "the stage", err) || !fetch_files(task, err) ||
+        !(space->root = dir_make_unique(&task->arena, task->worker->jobs_dir, "", err)) ||
+        !run_tool(task, space, &event.result, err))
+        return false;
+    EACH (id, &event.result.outputs)
+        *LIST_ADD(&task->arena, &task->blobs) = *id;
+    event.held_ms = (uint64_t)(clock_ms() - task->began_ms);
+    return report(task, &event, &task->blobs, err);
 }
 
 static void *run_task(void *context)
@@ -130,11 +139,11 @@ static void *run_task(void *context)
     struct workspace space = { &task->arena, &task->stage, &worker->store, .root = NULL };
     struct event fault = { .kind = EVENT_FAULT };
     struct err ignored;
-    int64_t began = clock_ms();
+    task->began_ms = clock_ms();
     bool ok = run_stage(task, &space, &fault.fault);
     LOG("stage", "job", task->job_id, "tool", tool_name(task->stage.tool), "end",
         ok ? "done" : fault.fault.text, "ms",
-        arena_printf(&task->arena, "%lld", (long long)(clock_ms() - began)));
+        arena_printf(&task->arena, "%lld", (long long)(clock_ms() - task->began_ms)));
     if (!ok) {
         err_wrap(&fault.fault, "on worker '%s'", worker->offer.name);
         /* To a client, these codes would speak of its own token and connection. */

@@ -1,6 +1,7 @@
 #include "toolchains.h"
 #include "base/clock.h"
 #include "base/env.h"
+#include "net/log.h"
 #include "observe/toolset.h"
 #include <stdlib.h>
 
@@ -8,6 +9,8 @@ struct search {
     struct toolchains *found;
     struct toolset blank;
     const struct store *store;
+    struct strs bin_dirs;
+    struct digests latest; /* the files of the toolchain that is being added */
 };
 
 bool toolchains_supply(const struct toolchains *toolchains, const struct digest *id,
@@ -24,6 +27,7 @@ static void add_file(struct search *search, const char *path, const struct diges
 {
     struct arena *arena = search->blank.facts.arena;
     struct toolchains *found = search->found;
+    *LIST_ADD(arena, &search->latest) = *id;
     if (digests_has(&found->ids, id))
         return;
     *LIST_ADD(arena, &found->ids) = *id;
@@ -55,7 +59,7 @@ static void add_data(struct search *search, const char *path)
 }
 
 /* The first line of --version that holds `marker`. */
-static void add_name(struct search *search, const char *program, const char *marker)
+static const char *add_name(struct search *search, const char *program, const char *marker)
 {
     CAPTURE(capture);
     struct arena *arena = search->blank.facts.arena;
@@ -64,33 +68,53 @@ static void add_name(struct search *search, const char *program, const char *mar
     for (struct span rest = buf_span(&capture.out), line; span_next_line(&rest, &line);)
         if (span_contains(line, marker)) {
             strs_add(arena, &search->found->names, span_copy(arena, span_trim(line)).at);
-            return;
+            return search->found->names.at[search->found->names.n - 1];
         }
+    return NULL;
+}
+
+static void add_toolkit(struct search *search, const struct toolkit_parts *parts)
+{
+    struct arena *arena = search->blank.facts.arena;
+    struct toolkit toolkit = { 0 };
+    struct err err;
+    if (!toolkit_describe(&toolkit, parts, search->blank.facts.site, arena, &err)) {
+        LOG("no-posts", "toolkit", parts->bin, "why", err.text);
+        return;
+    }
+    *LIST_ADD(arena, &search->found->toolkits) = toolkit;
+    strs_add(arena, &search->found->traits, toolkit.trait);
 }
 
 static void add_toolchain(struct search *search, const char *program)
 {
     struct arena *arena = search->blank.facts.arena;
-    const char *bin = path_dir(arena, path_real(arena, program) ?: program);
     if (!text_is(path_base(program), "nvcc")) {
         add_tool(search, program, STRS("-x", "c++"));
         add_name(search, program, " ");
         return;
     }
+    const char *bin = toolkit_bin_dir(arena, program),
+               *gcc = path_which(arena, "gcc", getenv("PATH"));
+    if (strs_has(&search->bin_dirs, bin))
+        return;
+    strs_add(arena, &search->bin_dirs, bin);
+    search->latest = (struct digests){ 0 };
     for (const char *const *tool = STRS("cudafe++", "ptxas", "fatbinary", "../nvvm/bin/cicc");
          *tool; tool++)
         add_tool(search, path_join(arena, bin, *tool), NULL);
     add_data(search, path_join(arena, bin, "../nvvm/libdevice/libdevice.10.bc"));
     /* For the toolkit's headers that every host compile reads. */
-    add_tool(search, path_which(arena, "gcc", getenv("PATH")) ?: "",
-             STRS("-x", "c++", "-I", path_join(arena, bin, "../include")));
-    add_name(search, program, "release");
+    add_tool(search, gcc ?: "", STRS("-x", "c++", "-I", path_join(arena, bin, "../include")));
+    add_toolkit(search, &(struct toolkit_parts){ bin, gcc, add_name(search, program, "release"),
+                                                 search->latest });
 }
 
 bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
                      const struct strs *programs, const char *scratch, const struct store *store,
                      struct err *err)
 {
+    VIEW(remembered);
     struct site site;
     struct strs env = env_current(arena), all = env_copy(arena, programs);
     site_init(&site, arena, scratch, NULL);
@@ -113,5 +137,7 @@ bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
     }
     EACH (program, &all)
         add_toolchain(&search, *program);
+    if (view_fd(&remembered, memo))
+        toolchains->memo = span_copy(arena, remembered.bytes);
     return true;
 }

@@ -2,11 +2,16 @@
 #pragma once
 #include "base/map.h"
 #include "base/store.h"
+#include "toolkit.h"
 
 struct toolchains {
     struct digests ids;
     struct map paths; /* by digest */
-    struct strs names, traits;
+    struct strs names;
+    /* Those that can serve posted compiles, and the trait of each. */
+    struct LIST_OF(struct toolkit) toolkits;
+    struct strs traits;
+    struct span memo; /* the tools' digests, as a site remembers them */
 };
 
 /* Looks at `programs` (each an nvcc or a host compiler), and at the usual ones in PATH. */

@@ -6,9 +6,9 @@ enum { MOST_FILES = 512 };
 
 const char *tool_name(enum tool tool)
 {
-    static const char *const names[TOOLS] = { "preprocess", "cudafe++",  "cicc",
-                                              "ptxas",      "fatbinary", "host",
-                                              "assemble",   "smoke",     "run" };
+    static const char *const names[TOOLS] = { "preprocess", "cudafe++", "cicc",     "ptxas",
+                                              "fatbinary",  "host",     "assemble", "smoke",
+                                              "run",        "front" };
     return names[tool];
 }
 

@@ -16,6 +16,7 @@ enum tool {
     TOOL_ASSEMBLE,
     TOOL_SMOKE, /* a module and its tests, for the worker's own runner */
     TOOL_RUN,   /* a program of the user's */
+    TOOL_FRONT, /* a client's part of a posted compile, with the worker's own toolkit */
     TOOLS
 };
 const char *tool_name(enum tool tool);

@@ -37,6 +37,41 @@ long long json_member_number(const json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
+static bool check_shape(struct span text, size_t deepest, size_t most_values, struct err *err)
+{
+    size_t depth = 0, values = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < text.n; i++) {
+        char c = text.at[i];
+        if (c == '"' || in_string) {
+            in_string ^= c == '"';
+            i += c == '\\';
+            continue;
+        }
+        depth += c == '[' || c == '{';
+        depth -= depth && (c == ']' || c == '}');
+        values += c == '[' || c == '{' || c == ',';
+        if (depth > deepest)
+            return err_set(err, ERR_LIMIT, "the JSON is nested past the limit of %zu levels",
+                           deepest);
+        if (values > most_values)
+            return err_set(err, ERR_LIMIT, "the JSON is past the limit of %zu values", most_values);
+    }
+    return true;
+}
+
+json_t *json_read(struct span text, size_t deepest, size_t most_values, struct err *err)
+{
+    json_error_t error;
+    text = span_without_bom(text);
+    if (!check_shape(text, deepest, most_values, err))
+        return NULL;
+    json_t *value = json_loadb(text.at ?: "", text.n, JSON_REJECT_DUPLICATES, &error);
+    if (!value)
+        err_set(err, ERR_INVALID, "the JSON is malformed in line %d: %s", error.line, error.text);
+    return value;
+}
+
 void json_print(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
