@@ -1,15 +1,13 @@
 #include "gpu_access.h"
 #include "base/env.h"
-#include <stdlib.h>
+#include "cuda_path.h"
 
 #define DRIVER_DIR "/.rnvcc/driver"
 #define SANITIZER_DIR "/.rnvcc/sanitizer"
 
 const char *gpu_access_find_sanitizer(struct arena *arena)
 {
-    const char *search =
-        arena_printf(arena, "%s:/usr/local/cuda/bin", getenv("PATH") ?: "/usr/bin");
-    const char *found = path_which(arena, "compute-sanitizer", search);
+    const char *found = cuda_path_find(arena, "compute-sanitizer");
     const char *real = found ? path_real(arena, found) : NULL;
     /* The one in a toolkit's bin folder is a script that starts this one. */
     const char *beside = real
@@ -41,7 +39,7 @@ static bool add_sanitizer(const struct gpu_access *access, struct sandbox *sandb
                       arena_printf(space->arena, "%d", SANITIZER_FOUND), "--report-api-errors",
                       "no", "--require-cuda-init", "no", "--print-limit", "10", "--show-backtrace",
                       "device"));
-    return sandbox_mount(sandbox, space, "--ro-bind", path_dir(space->arena, access->sanitizer),
+    return sandbox_mount(sandbox, space, MOUNT_READ, path_dir(space->arena, access->sanitizer),
                          SANITIZER_DIR, err);
 }
 
@@ -54,7 +52,7 @@ bool gpu_access_grant(const struct gpu_access *access, struct sandbox *sandbox,
     EACH (name, &devices) {
         const char *path = path_join(arena, "/dev", *name);
         if (is_own_device(access, *name) &&
-            !sandbox_mount(sandbox, space, "--dev-bind", path, path, err))
+            !sandbox_mount(sandbox, space, MOUNT_DEVICE, path, path, err))
             return false;
     }
     env_set(arena, &space->env, "CUDA_VISIBLE_DEVICES", access->uuid);
@@ -62,8 +60,8 @@ bool gpu_access_grant(const struct gpu_access *access, struct sandbox *sandbox,
     env_set(arena, &space->env, "LD_LIBRARY_PATH",
             libraries ? arena_printf(arena, "%s:" DRIVER_DIR, libraries) : DRIVER_DIR);
     env_set(arena, &space->env, "HOME", WORKSPACE_TEMPORARY);
-    return sandbox_mount(sandbox, space, "--proc", NULL, "/proc", err) &&
-           sandbox_mount(sandbox, space, "--tmpfs", NULL, "/dev/shm", err) &&
-           sandbox_mount(sandbox, space, "--ro-bind", access->driver_dir, DRIVER_DIR, err) &&
+    return sandbox_mount(sandbox, space, MOUNT_PROCESSES, NULL, "/proc", err) &&
+           sandbox_mount(sandbox, space, MOUNT_SCRATCH, NULL, "/dev/shm", err) &&
+           sandbox_mount(sandbox, space, MOUNT_READ, access->driver_dir, DRIVER_DIR, err) &&
            add_sanitizer(access, sandbox, space, err);
 }

@@ -12,14 +12,14 @@
 enum { RETRY_MS = 500, DRAIN_CHECK_MS = 20 };
 
 struct settings {
-    const char *data, *join_file;
+    const char *data, *join_file, *sandbox;
     uint64_t cache_size;
     struct strs toolchains;
 };
 
 static struct settings read_settings(struct arena *arena, char **argv, struct worker *worker)
 {
-    struct settings settings = { .cache_size = 10ULL << 30 };
+    struct settings settings = { .sandbox = "auto", .cache_size = 10ULL << 30 };
     struct worker_offer *offer = &worker->offer;
     struct limits *limits = &worker->sandbox.limits;
     char *host = arena_alloc(arena, 256);
@@ -43,6 +43,8 @@ static struct settings read_settings(struct arena *arena, char **argv, struct wo
               .number = &offer->slots },
             { "--memory", "SIZE", "memory for stages (90% of what it may use)",
               .number = &offer->memory },
+            { "--sandbox", "KIND", "bubblewrap, landlock, or the first that works (auto)",
+              .text = &settings.sandbox },
             { "--stage-seconds", "N", "the longest that a stage may run (3600)",
               .number = &limits->seconds },
             { "--stage-disk", "SIZE", "the most that a stage may write (4G)",
@@ -61,6 +63,9 @@ static struct settings read_settings(struct arena *arena, char **argv, struct wo
         options_refuse(&command, "give --data");
     if (!offer->slots || offer->slots > MOST_SLOTS)
         options_refuse(&command, "--slots takes 1 to %d", MOST_SLOTS);
+    if (!sandbox_is_choice(settings.sandbox))
+        options_refuse(&command, "--sandbox takes auto, bubblewrap or landlock, not '%s'",
+                       settings.sandbox);
     limits->memory = offer->memory;
     return settings;
 }
@@ -81,9 +86,11 @@ static bool read_join(struct arena *arena, const char *file, struct join *join, 
 static bool prepare(struct worker *worker, struct arena *arena, const struct settings *settings,
                     struct err *err)
 {
-    if (!sandbox_init(&worker->sandbox, arena, err) || !daemon_begin(settings->data, err))
+    if (!daemon_begin(settings->data, err))
         return false;
     const char *data = path_real(arena, settings->data);
+    if (!sandbox_init(&worker->sandbox, settings->sandbox, arena, data, err))
+        return false;
     worker->jobs_dir = path_join(arena, data, "jobs");
     worker->store.owner = "farm";
     worker->store.root =
@@ -95,7 +102,8 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
         return false;
     worker->offer.tools = worker->toolchains.ids;
     worker->offer.toolchains = worker->toolchains.names;
-    worker->offer.traits = worker->toolchains.traits;
+    worker->offer.traits = env_copy(arena, &worker->toolchains.traits);
+    strs_add_all(arena, &worker->offer.traits, STRS(worker->sandbox.kind->trait));
     worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, worker->jobs_dir,
                                                 path_sibling(arena, "rnvcc-runner") };
     gpus_open(&worker->gpus, arena);

@@ -35,9 +35,9 @@ static bool mount_system(struct runner_process *process, struct sandbox *sandbox
     for (const char *const *path = STRS("/usr", "/lib", "/lib64", "/etc/ld.so.cache"); *path;
          path++)
         if (access(*path, F_OK) == 0 &&
-            !sandbox_mount(sandbox, space, "--ro-bind", *path, *path, err))
+            !sandbox_mount(sandbox, space, MOUNT_READ, *path, *path, err))
             return false;
-    return sandbox_mount(sandbox, space, "--ro-bind", process->setup.program, RUNNER, err);
+    return sandbox_mount(sandbox, space, MOUNT_READ, process->setup.program, RUNNER, err);
 }
 
 /* A thread for each, because a sandbox dies with the thread that started it. */

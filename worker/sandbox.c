@@ -1,47 +1,44 @@
 #include "sandbox.h"
 #include "base/clock.h"
 #include "base/env.h"
+#include "net/log.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { MEASURE_MS = 50, MEASURE_DISK_MS = 500, MOST_OPEN_FILES = 1024 };
 
-static const char *const isolation[] = { "--unshare-all",     "--unshare-user",
-                                         "--die-with-parent", "--new-session",
-                                         "--hostname",        "rnvcc",
-                                         "--cap-drop",        "ALL",
-                                         "--clearenv",        NULL };
+static const struct sandbox_kind *const kinds[] = { &sandbox_bubblewrap, &sandbox_landlock };
 static const char *const devices[] = { "/dev/null", "/dev/zero", "/dev/urandom" };
 
-static const char *advice(void)
+static bool fits(const struct sandbox_kind *kind, const char *choice)
 {
-    BUF(setting);
-    struct err ignored;
-    if (file_read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", &setting, &ignored) &&
-        setting.at[0] == '1')
-        return "AppArmor restricts user namespaces here: copy deploy/apparmor/rnvcc-bwrap to "
-               "/etc/apparmor.d and run 'sudo systemctl reload apparmor'";
-    return "it needs user namespaces: set the sysctl user.max_user_namespaces above 0, or in a "
-           "container allow them (Docker: --security-opt seccomp=unconfined --security-opt "
-           "apparmor=unconfined)";
+    return text_is(choice, "auto") || text_is(choice, kind->name);
 }
 
-bool sandbox_init(struct sandbox *sandbox, struct arena *arena, struct err *err)
+bool sandbox_is_choice(const char *name)
 {
-    CAPTURE(capture);
-    struct strs argv = { 0 };
-    if (!(sandbox->bwrap = path_which(arena, "bwrap", getenv("PATH"))))
-        return err_set(err, ERR_SYSTEM,
-                       "cannot sandbox: bwrap is not in PATH; install the package bubblewrap");
-    strs_add(arena, &argv, sandbox->bwrap);
-    strs_add_all(arena, &argv, isolation);
-    strs_add_all(arena, &argv, STRS("--ro-bind", "/", "/", "/bin/sh", "-c", ":"));
-    if (!proc_capture(&(struct proc){ .argv = argv.at }, &capture, err))
-        return false;
-    struct span said = span_trim(buf_span(&capture.errors));
-    return !capture.status ||
-           err_set(err, ERR_SYSTEM, "cannot sandbox (%.*s): %s", (int)said.n, said.at, advice());
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (fits(kinds[i], name))
+            return true;
+    return false;
+}
+
+bool sandbox_init(struct sandbox *sandbox, const char *choice, struct arena *arena,
+                  const char *data_dir, struct err *err)
+{
+    struct strs refusals = { 0 };
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        if (!fits(sandbox->kind = kinds[i], choice))
+            continue;
+        if (sandbox->kind->open(sandbox, arena, data_dir, err)) {
+            LOG("sandbox", "kind", sandbox->kind->name, "passed_over",
+                strs_join(arena, &refusals, ". "));
+            return true;
+        }
+        strs_add(arena, &refusals, arena_strdup(arena, err->text));
+    }
+    return err_set(err, ERR_SYSTEM, "cannot sandbox: %s", strs_join(arena, &refusals, ". "));
 }
 
 struct usage {
@@ -114,95 +111,70 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
            within(run, printed, limits->messages, 1 << 20, "MiB of messages");
 }
 
-bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, const char *option,
+bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
                    const char *source, const char *path, struct err *err)
 {
     struct stat status;
-    strs_add_all(space->arena, &sandbox->mounts,
-                 source ? STRS(option, source, path) : STRS(option, path));
-    return workspace_reserve(
-        space, path, !source || (stat(source, &status) == 0 && S_ISDIR(status.st_mode)), err);
+    const char *real = source ? path_real(space->arena, source) : NULL;
+    if (source && (!real || stat(real, &status) < 0))
+        return err_errno(err, "cannot show '%s' to a job", source);
+    *LIST_ADD(space->arena, &sandbox->mounts) = (struct mount){ kind, real, path };
+    return workspace_reserve(space, path, !source || S_ISDIR(status.st_mode), err);
 }
 
-/* Every mount point was made by the workspace and has no link in its path. */
-static bool add_mounts(struct sandbox *sandbox, struct workspace *space, struct strs *argv,
-                       struct err *err)
+static bool prepare(struct sandbox *sandbox, struct workspace *space, struct launch *launch,
+                    struct err *err)
 {
     struct arena *arena = space->arena;
-    struct strs writable = env_copy(arena, &space->writable);
-    strs_add(arena, &writable, WORKSPACE_TEMPORARY);
-    strs_add_all(arena, argv, STRS("--ro-bind", space->root, "/"));
-    EACH (dir, &writable)
-        strs_add_all(arena, argv,
-                     STRS("--bind", arena_printf(arena, "%s%s", space->root, *dir), *dir));
+    /* The job gets this as PWD, and compilers record PWD if it names their directory. */
+    launch->dir = env_get(&space->env, "PWD") ?: space->dir;
+    launch->writable = env_copy(arena, &space->writable);
+    strs_add_all(arena, &launch->command, sandbox->launcher.at);
+    strs_add_all(arena, &launch->command, space->stage->argv.at);
     for (size_t i = 0; i < COUNT(devices); i++)
-        if (!sandbox_mount(sandbox, space, "--dev-bind", devices[i], devices[i], err))
+        if (!sandbox_mount(sandbox, space, MOUNT_DEVICE, devices[i], devices[i], err))
             return false;
-    strs_add_all(arena, argv, sandbox->mounts.at);
-    return true;
+    return sandbox->kind->prepare(sandbox, space, launch, err);
 }
 
-static bool command_line(struct sandbox *sandbox, struct workspace *space, int status_fd,
-                         struct strs *argv, struct err *err)
+static void launch_release(struct launch *launch)
 {
-    struct arena *arena = space->arena;
-    strs_add_all(arena, argv,
-                 STRS(sandbox->bwrap, "--json-status-fd", arena_printf(arena, "%d", status_fd)));
-    strs_add_all(arena, argv, isolation);
-    if (!add_mounts(sandbox, space, argv, err))
-        return false;
-    /* As options, so that a stage's LD_PRELOAD never applies to bubblewrap itself. */
-    EACH (entry, &space->env)
-        if (**entry != '=' && strchr(*entry, '='))
-            strs_add_all(arena, argv,
-                         STRS("--setenv", env_name(arena, *entry), strchr(*entry, '=') + 1));
-    /* bubblewrap sets PWD to this, and compilers record PWD if it names their directory. */
-    strs_add_all(arena, argv, STRS("--chdir", env_get(&space->env, "PWD") ?: space->dir, "--"));
-    strs_add_all(arena, argv, sandbox->launcher.at);
-    strs_add_all(arena, argv, space->stage->argv.at);
-    return true;
-}
-
-/* bubblewrap reports an exit code only if the tool really started. */
-static bool tool_started(int status_fd, const struct capture *capture, struct err *err)
-{
-    VIEW(status);
-    struct span said = span_trim(buf_span(&capture->errors));
-    return (view_fd(&status, status_fd) && span_contains(status.bytes, "\"exit-code\"")) ||
-           err_set(err, ERR_SYSTEM, "the sandbox did not start: %.*s", (int)said.n, said.at);
+    for (size_t i = 0; i < COUNT(launch->proc.shared); i++)
+        fd_close(&launch->proc.shared[i]);
 }
 
 bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result *result,
                  struct err *err)
 {
     CAPTURE(capture);
-    struct strs argv = { 0 };
-    FD(status_fd, file_in_memory("status", span_of("")));
     FD(nothing, open("/dev/null", O_RDONLY | O_CLOEXEC));
-    if (status_fd < 0 || nothing < 0)
-        return err_errno(err, "cannot prepare a sandbox");
-    if (!command_line(sandbox, space, status_fd, &argv, err))
-        return false;
     const struct proc_limit limits[] = { { RLIMIT_CORE, 0 },
                                          { RLIMIT_FSIZE, sandbox->limits.disk },
                                          { RLIMIT_NOFILE, MOST_OPEN_FILES } };
-    struct proc proc = { .argv = argv.at,
-                         .env = (const char *const[]){ NULL },
-                         .in = sandbox->input ? sandbox->input : nothing,
-                         .shared = { status_fd },
-                         .own_session = true,
-                         .limits = limits,
-                         .limit_count = COUNT(limits) };
+    SCOPED(launch_release)
+    struct launch launch = { .proc = { .env = (const char *const[]){ NULL },
+                                       .in = sandbox->input ? sandbox->input : nothing,
+                                       .shared = { -1, -1 },
+                                       .own_session = true,
+                                       .limits = limits,
+                                       .limit_count = COUNT(limits) } };
+    if (nothing < 0)
+        return err_errno(err, "cannot prepare a sandbox");
+    if (!prepare(sandbox, space, &launch, err))
+        return false;
     int64_t now = clock_ms();
     struct supervision run = { sandbox, space, now, now, .disk_measured_ms = now };
     capture = (struct capture){ space->stage->terminal, supervise, &run, { 0 }, { 0 }, 0 };
-    if (!proc_capture(&proc, &capture, err))
+    if (!proc_capture(&launch.proc, &capture, err))
         return false;
+    bool job_ran = sandbox->kind->conclude(&launch, capture.status);
     if (run.verdict.code) {
         *err = run.verdict;
         return false;
     }
+    struct span said = span_trim(buf_span(&capture.errors));
     *result = (struct result){ .ms = (uint64_t)(clock_ms() - now), .peak_memory = run.peak_memory };
-    return tool_started(status_fd, &capture, err) &&
-           workspace_collect(space, &capture, result, err);
+    return job_ran ? workspace_collect(space, &capture, result, err)
+                   : err_set(err, ERR_SYSTEM, "the sandbox failed with status %d: %.*s",
+                             capture.status, (int)said.n, said.at);
 }

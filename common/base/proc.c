@@ -167,7 +167,7 @@ void proc_collect(struct proc *proc, int out, int errors, struct capture *captur
         more = read_some(&streams[0], &capture->out);
         more |= read_some(&streams[1], &capture->errors);
         if (capture->watch && !killed && !capture->watch(capture->context, proc, capture)) {
-            proc_kill(proc, SIGKILL);
+            proc_kill(proc, proc->kill_signal ?: SIGKILL);
             killed = true;
         }
     }

@@ -3,4 +3,7 @@
 #pragma once
 #include "graph/stage.h"
 
+/* The worker's sandbox is made of real mounts, not of answers to system calls. */
+#define TRAIT_MOUNTS "mounts"
+
 struct strs stage_traits(const struct stage *stage, struct arena *arena);

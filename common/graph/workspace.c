@@ -190,6 +190,9 @@ static bool prepare_outputs(struct workspace *space, struct err *err)
     if (!(space->dir = make_dir(space, space->stage->dir, err)))
         return false;
     allow_writes(space, space->dir);
+    if (!workspace_reserve(space, WORKSPACE_TEMPORARY, true, err))
+        return false;
+    allow_writes(space, WORKSPACE_TEMPORARY);
     EACH (output, &space->stage->outputs) {
         const char *path = make_parent(space, output->path, err);
         if (!path)
@@ -240,8 +243,6 @@ static const struct stage_file *early_output(const struct workspace *space)
 static bool prepare_env(struct workspace *space, struct err *err)
 {
     const char *temporary = WORKSPACE_TEMPORARY;
-    if (!workspace_reserve(space, temporary, true, err))
-        return false;
     space->env = env_copy(space->arena, &space->stage->env);
     strs_add_all(space->arena, &space->env, space->stage->display_env.at);
     env_set(space->arena, &space->env, "TMPDIR",
@@ -272,7 +273,6 @@ static struct tally tally_writable(const struct workspace *space)
     struct tally tally = { 0 };
     EACH (dir, &space->writable)
         dir_walk(arena_printf(&arena, "%s%s", space->root, *dir), count_file, &tally);
-    dir_walk(arena_printf(&arena, "%s" WORKSPACE_TEMPORARY, space->root), count_file, &tally);
     return tally;
 }
 

@@ -2,13 +2,17 @@
  * Whatever module it is given, its kernels are the self-test and some of tests/kernels/faulty.cu,
  * done on the processor. While a file named "broken" lies beside it, the self-test fails. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-enum { INVALID = 1, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
+enum { INVALID = 1, OPERATING_SYSTEM = 304, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
 static const char *names[] = { "self_test", "right",   "wrong", "overrun",
                                "unwritten", "illegal", "spins" };
 enum { KERNELS = sizeof names / sizeof *names };
@@ -20,7 +24,6 @@ static int state;
     {                                                                                              \
         return 0;                                                                                  \
     }
-SUCCEEDS(cuInit)
 SUCCEEDS(cuDeviceGetPCIBusId)
 SUCCEEDS(cuDeviceGetUuid_v2)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
@@ -47,6 +50,34 @@ ANSWERS(cuFuncGetName, const char *, *kernel, const char **kernel)
 ANSWERS(cuFuncGetAttribute, int, 8)
 ANSWERS(cuEventElapsedTime, float, 0.002F)
 ANSWERS(cuMemAlloc_v2, void *, malloc(size), size_t size)
+
+static int can_open(const char *path, const char *mode)
+{
+    FILE *file = fopen(path, mode);
+    return file && (*mode == 'r' || fputs("cuda", file) >= 0) && fclose(file) == 0;
+}
+
+static void *name_thread(void *context)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/comm", gettid());
+    return can_open(path, "w") ? context : NULL;
+}
+
+/* Asks of its sandbox what NVIDIA's driver is known to. */
+int cuInit(void)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    pthread_t thread;
+    void *named = NULL;
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "fake-cuda-%d", getpid());
+    int works = pthread_create(&thread, NULL, name_thread, &address) == 0 &&
+                pthread_join(thread, &named) == 0 && named && memfd_create("cuda", 0) >= 0 &&
+                bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 1) == 0 &&
+                can_open("/proc/self/maps", "r") && can_open("/proc/devices", "r");
+    return works ? 0 : OPERATING_SYSTEM;
+}
 
 int cuDeviceGet(int *gpu, int index)
 {
