@@ -102,7 +102,9 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
         return false;
     worker->offer.tools = worker->toolchains.ids;
     worker->offer.toolchains = worker->toolchains.names;
-    worker->offer.traits = env_copy(arena, &worker->toolchains.traits);
+    /* They invite posted compiles, whose flags can name any compiler. */
+    if (!worker->offer.own_tools_only)
+        worker->offer.traits = env_copy(arena, &worker->toolchains.traits);
     strs_add_all(arena, &worker->offer.traits, STRS(worker->sandbox.kind->trait));
     worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, worker->jobs_dir,
                                                 path_sibling(arena, "rnvcc-runner") };
