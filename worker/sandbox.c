@@ -111,7 +111,7 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
            within(run, printed, limits->messages, 1 << 20, "MiB of messages");
 }
 
-bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
+bool(sandbox_mount)(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
                    const char *source, const char *path, struct err *err)
 {
     struct stat status;

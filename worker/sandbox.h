@@ -59,3 +59,9 @@ bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, enum mount_
 /* Fails with ERR_LIMIT, ERR_CANCELLED or a fault of the machine. A tool's own error is a result. */
 bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result *result,
                  struct err *err);
+
+/* For callers that still name a mount by bubblewrap's option. */
+#define sandbox_mount(sandbox, space, kind, source, path, err)                                     \
+    sandbox_mount(sandbox, space,                                                                  \
+                  _Generic(kind, char *: (source) ? MOUNT_READ : MOUNT_PROCESSES, default: kind),  \
+                  source, path, err)
