@@ -73,13 +73,11 @@ def test_faults_of_the_farm(new_client, own_farm):
             assert set(found) == {"toolkit", name} and cause in found[name]
 
 
-def test_a_probe_that_no_worker_takes(new_client, own_farm, fake_nvcc):
+def test_a_probe_that_no_worker_takes(new_client, own_farm):
     own_farm.add_worker("--own-tools-only")
-    script = f'#!/bin/sh\ncase "$*" in *--dryrun*) exec {fake_nvcc} "$@";; esac\nexec nvcc "$@"\n'
     client = new_client(own_farm.token("client"))
-    nvcc = client.write("nvcc-mixed", script)
-    nvcc.chmod(0o755)
-    checks = examine(client, RNVCC_NVCC=nvcc)
+    checks = examine(client, NVCC_APPEND_FLAGS="-ccbin clang++ -allow-unsupported-compiler")
+    assert "Clang" in checks["host-compiler"]["detail"]
     assert set(failures(checks)) == {"probe"} and "--own-tools-only" in checks["probe"]["fix"]
 
 
