@@ -19,8 +19,8 @@ static const struct {
                      "Stages waited for a worker. More workers will help; 'rnvcc top' shows who "
                      "else uses them." },
     [LIMIT_JOBS] = { "jobs", "too few jobs",
-                     "Nothing waited for a core, the network or a worker. Raise the build's -j, or "
-                     "split its slowest files." },
+                     "The cores, the network and the farm mostly had room to spare. Raise the "
+                     "build's -j, or split its slowest files." },
 };
 
 /* Adds to an object's member. */

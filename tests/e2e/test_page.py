@@ -48,7 +48,7 @@ def test_page_shows_a_real_farm_and_keeps_names_as_text(own_farm, new_client, tm
             page.click("nav a", "Workers")
             assert len(page.wait_for("#worker-list td", TAG)) == 3
         page.click("nav a", "Overview")
-        page.wait_for("#tiles", "0 of 2")
+        page.wait_for("#tiles", "of 2 slots")
         page.wait_for("#latest-jobs a", TAG)
         assert page.texts("#latest-jobs td")[:5] == [f"{TAG}.cu", "done", TAG, "2", "0"]
 
@@ -84,7 +84,7 @@ def test_page_lists_and_filters_500_workers(own_farm, tmp_path):
     workers = [(f"node-{i}", "x86_64", 8, ["sm_90 H100"] * (i % 50 == 0)) for i in range(500)]
     with Page(own_farm, tmp_path / "browser") as page, IdleWorkers(own_farm, workers):
         page.sign_in(own_farm.token("client"))
-        page.wait_for("#tiles", "0 of 4,000")
+        page.wait_for("#tiles", "of 4,000 slots")
         assert len(page.texts(".map i")) == 500
         page.click("nav a", "Workers")
         page.type("#worker-filter", "h100")

@@ -87,10 +87,8 @@ function matching(items, filter, words) {
 
 // The overview
 
-function tile(title, value, of, note) {
-  return el("div", { class: "card tile" }, el("span", null, title),
-    el("b", null, value, of != null && el("small", null, ` of ${number(of)}`)), el("span", null, note));
-}
+const tile = (title, value, note) =>
+  el("div", { class: "card tile" }, el("span", null, title), el("b", null, value), el("span", null, note));
 
 function drawTiles({ workers, hour, jobs, queued }) {
   const slots = sum(workers, (w) => w.slots), busy = sum(workers, (w) => w.busy);
@@ -101,14 +99,13 @@ function drawTiles({ workers, hour, jobs, queued }) {
   };
   const ofHour = hitRate(hour.run.length), ofMinute = hitRate(60000 / hour.step_ms);
   show("tiles",
-    tile("Workers", number(workers.length), null,
+    tile("Workers", number(workers.length),
       ailing.length ? `${ailing.length} not ready` : workers.length ? "all ready" : "none has joined"),
-    tile("Busy slots", number(busy), slots, `${number(Math.max(0, slots - busy))} free`),
-    tile("Busy GPUs", number(sum(workers, (w) => w.busy_gpus)), gpus.length,
-      gpus.length ? count(new Set(gpus).size, "kind") : "no worker has one"),
-    tile("Queued stages", number(queued), null, count(jobs, "open job")),
-    tile("Hit rate, last hour", ofHour ?? "–", null, ofMinute ? `${ofMinute} just now` : "no stage just now"),
-    tile("Jobs", number(sum(hour.jobs)), null, "in the last hour"));
+    tile("Busy slots", number(busy), `of ${count(slots, "slot")}`),
+    tile("Busy GPUs", number(sum(workers, (w) => w.busy_gpus)), `of ${count(gpus.length, "GPU")}`),
+    tile("Queued stages", number(queued), count(jobs, "open job")),
+    tile("Hit rate, last hour", ofHour ?? "–", ofMinute ? `${ofMinute} just now` : "no stage just now"),
+    tile("Jobs", number(sum(hour.jobs)), "in the last hour"));
 }
 
 // The next even figure, so that the scale's middle is a whole number too.
@@ -175,7 +172,7 @@ function drawWorkerMap({ workers }) {
   if (!workers.length) show("worker-map", empty("Workers appear here as they join."));
   else if (workers.length <= MOST_NAMED_WORKERS) show("worker-map", el("div", { class: "few" }, workers.map(named)));
   else show("worker-map", el("div", { class: "map" }, workers.map(cell)),
-    el("p", { class: "dim note" }, "Each square is a worker, filled as far as its slots are busy."));
+    el("p", { class: "dim note" }, "Each square is a worker, filled as far as its slots are busy. Those with a frame are not ready."));
 }
 
 const NO_JOBS = "Your team's jobs appear here as they end.";
@@ -266,7 +263,8 @@ function lane(stage, ms) {
 
 function drawJob(job) {
   const fact = (name, value) => el("div", null, el("dt", null, name), el("dd", null, value));
-  const axis = el("div", { class: "axis" }, ["0", duration(job.ms / 2), duration(job.ms)].map((text) => el("span", null, text)));
+  const span = Math.max(job.ms, 10);
+  const axis = el("div", { class: "axis" }, ["0", duration(span / 2), duration(span)].map((text) => el("span", null, text)));
   show("job-head",
     el("h1", null, filesOf(job)),
     el("dl", null, fact("Result", badge(job.end)), fact("Time", duration(job.ms)),
@@ -277,7 +275,7 @@ function drawJob(job) {
   show("timeline", table([
     ["Stage", "short", (stage) => [stage.tool, " ", el("span", { class: "dim" }, stage.target)]],
     ["Result", null, (stage) => badge(stage.result)],
-    [axis, "lane", (stage) => lane(stage, job.ms)],
+    [axis, "lane", (stage) => lane(stage, span)],
     ["Run", "figure", (stage) => (stage.result === "reused" ? "" : duration(stage.ended_ms - stage.began_ms))],
     ["Worker", "short dim", (stage) => (stage.result === "reused" ? "" : whole(stage.worker))],
   ], job.stages, "No stage was begun."));
