@@ -126,10 +126,22 @@ static int by_interest(const void *left, const void *right)
                ?: strverscmp(json_member_text(a, "name"), json_member_text(b, "name"));
 }
 
+static const char *describe_gpus(struct arena *arena, const json_t *worker)
+{
+    const json_t *gpus = json_object_get(worker, "gpus"), *gpu;
+    struct strs kinds = { 0 };
+    size_t i;
+    json_array_foreach (gpus, i, gpu)
+        if (json_is_string(gpu) && !strs_has(&kinds, json_string_value(gpu)))
+            strs_add(arena, &kinds, json_string_value(gpu));
+    return kinds.n ? arena_printf(arena, "%lu/%zu %s", figure(worker, "busy_gpus"),
+                                  json_array_size(gpus), strs_join(arena, &kinds, ", "))
+                   : "";
+}
+
 static void add_worker(struct picture *picture, const json_t *worker)
 {
     struct arena *arena = picture->arena;
-    const json_t *gpus = json_object_get(worker, "gpus");
     uint64_t busy = figure(worker, "busy"), slots = figure(worker, "slots");
     char meter[METER_WIDTH + 1] = "";
     for (uint64_t i = 0; i < METER_WIDTH; i++)
@@ -137,10 +149,7 @@ static void add_worker(struct picture *picture, const json_t *worker)
     add_line(picture, "%s %-9s [%s] %-9s %s",
              screen_fit(arena, json_member_text(worker, "name"), 22),
              json_member_text(worker, "state"), meter, arena_printf(arena, "%lu/%lu", busy, slots),
-             json_array_size(gpus) ? arena_printf(arena, "%lu/%zu %s", figure(worker, "busy_gpus"),
-                                                  json_array_size(gpus),
-                                                  json_string_value(json_array_get(gpus, 0)) ?: "")
-                                   : "");
+             describe_gpus(arena, worker));
 }
 
 static void add_workers(struct picture *picture, size_t rows)

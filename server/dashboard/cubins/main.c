@@ -2,6 +2,7 @@
  * read here, where nothing can be opened, and not in the server, which holds the farm's keys.
  * Standard input has the job's messages and then each cubin, as byte strings. */
 #include "base/file.h"
+#include "base/map.h"
 #include "base/wire.h"
 #include "report/cubin.h"
 #include "report/ptxas_log.h"
@@ -35,6 +36,21 @@ static bool confine(struct err *err)
     return ok || err_errno(err, "cannot confine itself");
 }
 
+/* A job may assemble one kernel twice, for two outputs. */
+static struct kernels distinct(const struct kernels *all, struct arena *arena)
+{
+    struct kernels kept = { 0 };
+    struct map seen = { 0 };
+    EACH (kernel, all) {
+        BUF(identity);
+        buf_add_span(&identity, kernel_key(arena, kernel->symbol, kernel->arch));
+        buf_printf(&identity, " %ld %ld %ld", kernel->registers, kernel->shared, kernel->stack);
+        if (map_mark(arena, &seen, buf_span(&identity)))
+            *LIST_ADD(arena, &kept) = *kernel;
+    }
+    return kept;
+}
+
 static bool report(struct err *err)
 {
     ARENA(arena);
@@ -53,6 +69,7 @@ static bool report(struct err *err)
         if (cubin_starts(bytes) && !cubin_read(&(struct cubin){ 0 }, bytes, &arena, &kernels, err))
             return false;
     }
+    kernels = distinct(&kernels, &arena);
     size_t all = kernels.n;
     kernels.n = all < MOST_KERNELS ? all : MOST_KERNELS;
     EACH (kernel, &kernels)

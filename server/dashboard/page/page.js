@@ -168,7 +168,7 @@ function drawWorkerMap({ workers }) {
   });
   const named = (w) => el("div", null,
     el("div", { title: w.name }, w.name, " ", w.state !== "ready" && badge(w.state)),
-    el("div", { class: "dim" }, load(w.busy, w.slots), w.gpus.length > 0 && `, ${count(w.gpus.length, "GPU")}`));
+    el("div", { class: "dim" }, load(w.busy, w.slots), w.gpus.length > 0 && ` · ${count(w.gpus.length, "GPU")}`));
   if (!workers.length) show("worker-map", empty("Workers appear here as they join."));
   else if (workers.length <= MOST_NAMED_WORKERS) show("worker-map", el("div", { class: "few" }, workers.map(named)));
   else show("worker-map", el("div", { class: "map" }, workers.map(cell)),
@@ -297,7 +297,7 @@ function drawResources({ kernels, left_out }) {
       ["Occupancy", "figure", (kernel) => (kernel.occupancy_percent == null ? "–" : `${number(kernel.occupancy_percent)}%`)],
       ["At block size", "figure", figure("block_size")],
       ["Limited by", null, (kernel) => kernel.limiter ?? "–"],
-    ], kernels, "This job made no machine code for a kernel."),
+    ], kernels, "This job's stages gave no kernel's machine code."),
     left_out > 0 && el("p", { class: "dim" }, `rnvcc report also shows the other ${number(left_out)}.`));
 }
 
