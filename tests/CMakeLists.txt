@@ -10,7 +10,7 @@ foreach(source ${unit_tests})
 endforeach()
 
 # The end-to-end tests build these themselves; here they get the project's warnings and linters.
-add_library(test_helpers OBJECT e2e/fake_ptxas.c e2e/fake_driver.c)
+add_library(test_helpers OBJECT e2e/fake_ptxas.c e2e/fake_driver.c e2e/older_landlock.c)
 
 # Without libFuzzer the targets are only compiled, so that they keep up with the code.
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.c)

@@ -192,7 +192,7 @@ def test_a_worker_can_refuse_tools_from_clients(new_client, own_farm, fake_nvcc)
 
 
 def test_a_worker_that_cannot_sandbox_says_how_to_mend_it(farm, tmp_path):
-    command = [BIN / "rnvcc-worker", "--data", tmp_path / "data"]
+    command = [BIN / "rnvcc-worker", "--data", tmp_path / "data", "--sandbox", "bubblewrap"]
     join = farm.token("worker")
     done = run(command, env=clean_env(RNVCC_JOIN=join, PATH="/nonexistent"), check=False)
     assert done.returncode == 1 and "install the package bubblewrap" in done.stderr
