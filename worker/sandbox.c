@@ -112,7 +112,7 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
 }
 
 bool(sandbox_mount)(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
-                   const char *source, const char *path, struct err *err)
+                    const char *source, const char *path, struct err *err)
 {
     struct stat status;
     const char *real = source ? path_real(space->arena, source) : NULL;

@@ -106,10 +106,11 @@ static void add_common(struct rules *rules)
     ALLOW(rules, setpriority, IS(0, PRIO_PROCESS), IS(1, 0));
 }
 
-/* No compiler sets modes or times, and as root it could set those of the worker's /dev/null. */
+/* No compiler needs these. As root it could set the mode and times of the worker's /dev/null. */
 static bool is_for_gpu_jobs(const struct call *call)
 {
-    return call->deed == DEED_SET_MODE || call->deed == DEED_SET_TIMES;
+    return call->deed == DEED_SET_MODE || call->deed == DEED_SET_TIMES ||
+           call->deed == DEED_MAKE_PIPE;
 }
 
 static void add_for_namespaces(struct rules *rules)

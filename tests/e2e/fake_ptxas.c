@@ -59,6 +59,17 @@ static bool spawn(const char *path)
            waitpid(child, &status, 0) == child && status == 0;
 }
 
+/* Each end waits for the other. */
+static bool use_pipe(const char *path)
+{
+    char byte = 0;
+    if (mkfifo(path, 0600) < 0)
+        return false;
+    if (fork() == 0)
+        _exit(write(open(path, O_WRONLY), "x", 1) != 1);
+    return read(open(path, O_RDONLY), &byte, 1) == 1 && byte == 'x';
+}
+
 static bool show(const char *text)
 {
     return text && puts(text) >= 0;
@@ -104,6 +115,8 @@ static bool act_on_file(const char *action, const char *path)
         return remove(path) == 0;
     if (strcmp(action, "folder") == 0)
         return mkdir(path, 0700) == 0;
+    if (strcmp(action, "pipe") == 0)
+        return use_pipe(path);
     if (strcmp(action, "enter") == 0)
         return chdir(path) == 0;
     return strcmp(action, "spawn") == 0 && spawn(path);

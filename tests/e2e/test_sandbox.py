@@ -230,7 +230,7 @@ def test_a_job_has_the_use_of_its_own_things(user_of, probe, sandbox):
         "folder:sub enter:sub who: create:file change:file touch:file empty:file move:file "
         "point:../sub/moved resolve:pointer link:moved remove:moved listen:socket call:socket "
         "listen:@name call:@name create:/dev/shm/shared create:/dev/null read:/proc/self/status "
-        f"resolve:/proc/self/exe raise:{signal.SIGWINCH:d} spawn:{probe}"
+        f"pipe:fifo resolve:/proc/self/exe raise:{signal.SIGWINCH:d} spawn:{probe}"
     ).split()
     done = client.rnvcc("run", probe, *actions)
     assert set(outcomes(done, [*actions, "who: in the child"]).values()) == {"worked"}

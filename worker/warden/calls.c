@@ -19,6 +19,8 @@ const struct call calls[] = {
     { SCMP_SYS(mkdirat), DEED_MAKE_DIR, "dpv", AT_SYMLINK_NOFOLLOW },
     { SCMP_SYS(symlink), DEED_MAKE_LINK, "vp", AT_SYMLINK_NOFOLLOW },
     { SCMP_SYS(symlinkat), DEED_MAKE_LINK, "vdp", AT_SYMLINK_NOFOLLOW },
+    { SCMP_SYS(mknod), DEED_MAKE_PIPE, "pv", AT_SYMLINK_NOFOLLOW },
+    { SCMP_SYS(mknodat), DEED_MAKE_PIPE, "dpv", AT_SYMLINK_NOFOLLOW },
     { SCMP_SYS(unlink), DEED_REMOVE, "p", AT_SYMLINK_NOFOLLOW },
     { SCMP_SYS(rmdir), DEED_REMOVE, "p", AT_SYMLINK_NOFOLLOW | AT_REMOVEDIR },
     { SCMP_SYS(unlinkat), DEED_REMOVE, "dpf", AT_SYMLINK_NOFOLLOW },

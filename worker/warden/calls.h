@@ -11,6 +11,7 @@ enum deed {
     DEED_READ_LINK,
     DEED_MAKE_DIR,
     DEED_MAKE_LINK,
+    DEED_MAKE_PIPE,
     DEED_REMOVE,
     DEED_RENAME,
     DEED_HARD_LINK,

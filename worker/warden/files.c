@@ -1,11 +1,14 @@
 /* A job's calls on files, done in its stead. Its read-only files are hard links into the store,
  * and Landlock guards neither modes nor times, nor sizes before Linux 6.2: that falls to us. */
 #include "base/file.h"
+#include "base/thread.h"
 #include "deeds.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -56,6 +59,40 @@ static bool takes_writes(const struct place *place)
             fnmatch("/proc/*/task/*/comm", place->real, FNM_PATHNAME) == 0);
 }
 
+struct pipe_opening {
+    struct request request;
+    int pipe, flags;
+};
+
+static void *open_pipe(void *context)
+{
+    char link[32];
+    struct pipe_opening *opening = context;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", opening->pipe);
+    FD(fd, open(link, opening->flags & (O_ACCMODE | O_NONBLOCK)));
+    request_answer(&opening->request,
+                   request_give(&opening->request, fd, opening->flags & O_CLOEXEC));
+    close(opening->pipe);
+    free(opening);
+    return NULL;
+}
+
+/* Opening a named pipe waits for its other end, and that needs our answer too. */
+static long open_pipe_aside(const struct request *request, const struct place *place, int flags)
+{
+    sigset_t all, before;
+    int pipe = open(place->real, O_PATH | O_NOFOLLOW);
+    if (pipe < 0)
+        return -errno;
+    struct pipe_opening *opening = must_have(malloc(sizeof *opening));
+    *opening = (struct pipe_opening){ *request, pipe, flags };
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    thread_detach(open_pipe, opening);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return ANSWER_SENT;
+}
+
 static long open_as(struct request *request, int flags, mode_t mode)
 {
     struct place place;
@@ -75,6 +112,9 @@ static long open_as(struct request *request, int flags, mode_t mode)
         if (writes && !takes_writes(&place))
             return -EROFS;
         flags &= ~O_TRUNC;
+    } else if (!(flags & (O_EXCL | O_DIRECTORY)) && lstat(place.real, &status) == 0 &&
+               S_ISFIFO(status.st_mode)) {
+        return open_pipe_aside(request, &place, flags);
     }
     FD(fd, open(place.real, flags | O_NOCTTY | (place.is_nameless ? 0 : O_NOFOLLOW),
                 mode & ACCESSPERMS));
@@ -150,6 +190,14 @@ long file_make_link(struct request *request)
     struct place place;
     return request_read_text(request, request->values[0], target)
                ?: find_to_make(request, &place) ?: answer_of(symlink(target, place.real));
+}
+
+/* NVIDIA's sanitizer talks to the program through these. */
+long file_make_pipe(struct request *request)
+{
+    struct place place;
+    mode_t mode = (mode_t)request->values[0];
+    return !S_ISFIFO(mode) ? -EPERM : find_to_make(request, &place) ?: answer_of(mkfifo(place.real, mode & ACCESSPERMS));
 }
 
 long file_remove(struct request *request)

@@ -24,6 +24,7 @@ static request_handler *const handlers[DEEDS] = {
     [DEED_READ_LINK] = file_read_link,
     [DEED_MAKE_DIR] = file_make_dir,
     [DEED_MAKE_LINK] = file_make_link,
+    [DEED_MAKE_PIPE] = file_make_pipe,
     [DEED_REMOVE] = file_remove,
     [DEED_RENAME] = file_rename,
     [DEED_HARD_LINK] = file_hard_link,

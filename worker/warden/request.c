@@ -102,23 +102,17 @@ static void sort_arguments(struct request *request, const __u64 *argument)
     }
 }
 
-static long handle(const struct job *job, const struct seccomp_notif *notice,
-                   request_handler *const handlers[DEEDS])
+void request_answer(const struct request *request, long answer)
 {
-    for (const struct call *call = calls; call < calls + call_count; call++) {
-        if (call->number != notice->data.nr)
-            continue;
-        struct request request = {
-            job,        call,
-            notice->id, (pid_t)notice->pid,
-            -1,         .files = { { .dir = AT_FDCWD }, { .dir = AT_FDCWD } }
-        };
-        sort_arguments(&request, notice->data.args);
-        long answer = handlers[call->deed](&request);
-        fd_close(&request.memory);
-        return answer;
-    }
-    return -ENOSYS;
+    struct seccomp_notif_resp reply = { .id = request->id };
+    if (answer == ANSWER_BY_KERNEL)
+        reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (answer < 0)
+        reply.error = (int)answer;
+    else
+        reply.val = answer;
+    if (answer != ANSWER_SENT)
+        ioctl(request->job->listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 }
 
 void requests_serve(const struct job *job, request_handler *const handlers[DEEDS])
@@ -128,15 +122,17 @@ void requests_serve(const struct job *job, request_handler *const handlers[DEEDS
         struct seccomp_notif notice = { 0 };
         if (ioctl(job->listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
             continue;
-        long answer = handle(job, &notice, handlers);
-        struct seccomp_notif_resp reply = { .id = notice.id };
-        if (answer == ANSWER_BY_KERNEL)
-            reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-        else if (answer < 0)
-            reply.error = (int)answer;
-        else
-            reply.val = answer;
-        if (answer != ANSWER_SENT)
-            ioctl(job->listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
+        /* The filter sends only the calls of this table. */
+        const struct call *call = calls;
+        while (call->number != notice.data.nr)
+            call++;
+        struct request request = {
+            job,       call,
+            notice.id, (pid_t)notice.pid,
+            -1,        .files = { { .dir = AT_FDCWD }, { .dir = AT_FDCWD } }
+        };
+        sort_arguments(&request, notice.data.args);
+        request_answer(&request, handlers[call->deed](&request));
+        fd_close(&request.memory);
     }
 }

@@ -38,5 +38,7 @@ int request_find(struct request *request, int dir, const char *path, struct plac
 
 /* Answers with a copy of the descriptor, or with errno if it is -1. */
 long request_give(struct request *request, int fd, bool closes_on_exec);
+/* For an answer that is found after the handler has returned ANSWER_SENT. */
+void request_answer(const struct request *request, long answer);
 /* The answer for a call of the warden's own that returned `result`. */
 long answer_of(long result);
