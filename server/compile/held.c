@@ -66,13 +66,18 @@ void held_stop(struct compiles *compiles)
         pthread_cond_wait(&compiles->has_shrunk, &compiles->lock);
 }
 
-static void save(const struct store *store, const struct post *post, int64_t lease_end_ms)
+static bool save(const struct store *store, const struct post *post, int64_t lease_end_ms)
 {
     BUF(record);
     struct digest key = digest_of(span_of(post->id));
     put_number(&record, (uint64_t)lease_end_ms);
     post_encode(post, &record);
-    store_set(store, RECORDS, &key, buf_span(&record));
+    return store_set(store, RECORDS, &key, buf_span(&record));
+}
+
+static bool cannot_record(struct err *err)
+{
+    return err_set(err, ERR_UNREACHABLE, "the farm cannot write to its store just now; try again");
 }
 
 static bool was_cancelled(const struct store *store, const char *id)
@@ -142,12 +147,22 @@ static void hold_free(struct hold *hold)
     free(hold);
 }
 
+static void let_go(struct hold *hold)
+{
+    struct compiles *compiles = hold->compiles;
+    LOCKED(&compiles->lock);
+    LIST_REMOVE(&hold->holder, link);
+    hold_free(hold);
+    pthread_cond_signal(&compiles->has_shrunk);
+}
+
 static void *run(void *context)
 {
     struct hold *hold = context;
     struct compiles *compiles = hold->compiles;
     struct post post = hold->post;
-    post_run(&post, compiles->server, &hold->token, hold->holder.wake, keep_going, hold);
+    post_run(&post, &(struct post_owner){ compiles->server, &hold->token, hold->holder.wake,
+                                          keep_going, hold, .is_patient = true });
     bool was_interrupted = post.fault.code == ERR_CANCELLED;
     if (was_cancelled(&hold->store, post.id)) {
         end_as_cancelled(&post);
@@ -155,10 +170,7 @@ static void *run(void *context)
     }
     save(&hold->store, was_interrupted ? &hold->post : &post, 0);
     wake_all(compiles, &compiles->requests, post.id, false);
-    LOCKED(&compiles->lock);
-    LIST_REMOVE(&hold->holder, link);
-    hold_free(hold);
-    pthread_cond_signal(&compiles->has_shrunk);
+    let_go(hold);
     return NULL;
 }
 
@@ -208,14 +220,18 @@ bool held_add(const struct request *request, const struct post *post, struct err
 {
     const struct server *server = request->context;
     struct store store = api_team_store(request, request->token.team);
-    struct hold *hold = post->has_ended ? NULL : hold_copy(server->compiles, &request->token, post);
-    if (hold && !enrol(hold, err)) {
+    if (post->has_ended)
+        return save(&store, post, 0) || cannot_record(err);
+    struct hold *hold = hold_copy(server->compiles, &request->token, post);
+    if (!enrol(hold, err)) {
         hold_free(hold);
         return false;
     }
-    save(&store, post, clock_wall_ms() + LEASE_MS);
-    if (hold)
-        thread_detach(run, hold);
+    if (!save(&store, post, clock_wall_ms() + LEASE_MS)) {
+        let_go(hold);
+        return cannot_record(err);
+    }
+    thread_detach(run, hold);
     return true;
 }
 
@@ -270,7 +286,8 @@ bool held_cancel(struct request *request, const char *id, struct post *post, str
         return false;
     if (post->has_ended)
         return true;
-    store_set(&store, CANCELS, &key, span_of(""));
+    if (!store_set(&store, CANCELS, &key, span_of("")))
+        return cannot_record(err);
     wake_all(compiles, &compiles->threads, id, true);
     wake_all(compiles, &compiles->requests, id, false);
     end_as_cancelled(post);

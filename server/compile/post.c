@@ -66,18 +66,22 @@ static struct stage first_stage(const struct post *post, struct arena *arena)
 }
 
 /* The first stage states all that the verdict follows from, so one look-up stands for all rounds.
- */
-static struct digest key_of(const struct post *post)
+ * A verdict does not say which workers had a part in it, so distrusting any one voids them all. */
+static struct digest key_of(const struct post *post, const struct server *server)
 {
     ARENA(arena);
+    BUF(bytes);
     struct stage stage = first_stage(post, &arena);
-    return stage_key(&stage);
+    struct digest key = stage_key(&stage);
+    put_digest(&bytes, &key);
+    put_number(&bytes, tokens_count_distrusted(server->tokens, NULL));
+    return digest_of(buf_span(&bytes));
 }
 
 static bool recall(struct post *post, struct request *request, const struct store *store)
 {
     ARENA(arena);
-    struct digest key = key_of(post);
+    struct digest key = key_of(post, request->context);
     struct wire in = { 0 };
     struct front_verdict verdict;
     struct err ignored;
@@ -183,46 +187,55 @@ static void join_parts(const struct rounds *rounds, int64_t began_ms, struct gra
             rounds->verdict.status ?: rounds->verdict.tests_failed;
 }
 
-static void end(struct post *post, const struct rounds *rounds, int64_t began_ms)
+static void end(struct post *post, const struct rounds *rounds, const struct digest *key,
+                int64_t began_ms)
 {
     const struct job *job = &rounds->job;
     struct graph graph = { post->label, { 0 } };
     struct outcome outcome = { 0 };
     struct store store = job_store(job);
-    struct digest key = key_of(post);
     join_parts(rounds, began_ms, &graph, &outcome);
     for (size_t i = 0; i < outcome.n; i++)
         post->stages_run[graph.nodes.at[i].stage.tool] += outcome.at[i].fate == NODE_RAN;
     post->has_ended = true;
     post->verdict = rounds->verdict_id;
     post->ms = (uint64_t)(clock_wall_ms() - post->began_ms);
-    if (!post->fault.code && !rounds->holds_once && !rounds->verdict.status)
-        store_set(&store, VERDICTS, &key, digest_span(&post->verdict));
+    if (!post->fault.code && !rounds->holds_once)
+        store_set(&store, VERDICTS, key, digest_span(&post->verdict));
     history_add(job->server, &(struct ended_job){ post->id, job->token, &graph, &outcome,
                                                   post->fault.code ? &post->fault : NULL,
                                                   clock_ms() - began_ms });
 }
 
-void post_run(struct post *post, struct server *server, const struct token *token, int wake,
-              post_waiter *wait, void *context)
+static bool is_worth_another_try(struct rounds *rounds, const struct post_owner *owner,
+                                 struct err *fault)
+{
+    /* A front stage's result may have outlived its blobs, which only running it brings back. */
+    if (fault->code == ERR_MISSING && !rounds->salt)
+        return (rounds->salt = rounds->post->id);
+    if (fault->code == ERR_MISSING)
+        return err_set(fault, ERR_FAULT,
+                       "the farm keeps losing the compile's files; is its cache too small?");
+    return owner->is_patient && (fault->code == ERR_BUSY || fault->code == ERR_UNREACHABLE) &&
+           owner->wait(owner->context, owner->wake, fault);
+}
+
+void post_run(struct post *post, const struct post_owner *owner)
 {
     ARENA(arena);
     int64_t began_ms = clock_ms();
-    const struct rounds blank = {
-        { &arena, server, token, post->id, wake }, post, wait, .context = context
-    };
-    struct rounds rounds = blank;
-    bool ok = rounds_run(&rounds, &post->fault);
-    /* A front stage's result may have outlived its blobs, which only running it brings back. */
-    if (!ok && post->fault.code == ERR_MISSING) {
-        rounds = blank;
-        rounds.salt = post->id;
+    struct digest key = key_of(post, owner->server);
+    struct rounds rounds = { .salt = NULL };
+    bool ok;
+    do {
+        arena_release(&arena);
+        rounds = (struct rounds){ { &arena, owner->server, owner->token, post->id, owner->wake },
+                                  post,
+                                  owner,
+                                  .salt = rounds.salt };
         ok = rounds_run(&rounds, &post->fault);
-    }
+    } while (!ok && is_worth_another_try(&rounds, owner, &post->fault));
     if (ok)
         post->fault = (struct err){ 0 };
-    else if (post->fault.code == ERR_MISSING)
-        err_set(&post->fault, ERR_FAULT,
-                "the farm keeps losing the compile's files; is its cache too small?");
-    end(post, &rounds, began_ms);
+    end(post, &rounds, &key, began_ms);
 }

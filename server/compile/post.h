@@ -25,11 +25,17 @@ bool post_decode(struct span bytes, struct post *post);
 bool post_begin(struct post *post, struct posting *posting, struct request *request,
                 struct err *err);
 
-/* Waits a short time for `wake`, an eventfd. False, with the reason, ends the post. */
-typedef bool post_waiter(void *context, int wake, struct err *err);
+struct post_owner {
+    struct server *server;
+    const struct token *token;
+    int wake; /* an eventfd */
+    /* Waits a short time for `wake`. False, with the reason, ends the post. */
+    bool (*wait)(void *context, int wake, struct err *err);
+    void *context;
+    bool is_patient; /* it outwaits a full farm, and one that is failing over */
+};
 /* Returns when the post has ended. */
-void post_run(struct post *post, struct server *server, const struct token *token, int wake,
-              post_waiter *wait, void *context);
+void post_run(struct post *post, const struct post_owner *owner);
 
 /* The verdict lives in the arena. */
 bool post_read_verdict(const struct store *store, const struct digest *id, struct arena *arena,

@@ -16,7 +16,7 @@ static bool finish_parts(struct rounds *rounds, struct err *err)
     while (job_advance(&rounds->job, err)) {
         if (job_done(&rounds->job))
             return true;
-        if (!rounds->wait(rounds->context, rounds->job.wake, err))
+        if (!rounds->owner->wait(rounds->owner->context, rounds->job.wake, err))
             break;
     }
     return false;

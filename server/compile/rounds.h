@@ -6,8 +6,7 @@
 struct rounds {
     struct job job;
     const struct post *post;
-    post_waiter *wait;
-    void *context;
+    const struct post_owner *owner;
     const char *salt; /* see front_inputs */
 
     struct tree files;

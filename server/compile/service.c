@@ -19,7 +19,8 @@ static bool run_attended(struct request *request, struct post *post, struct err 
         return true;
     if (wake < 0)
         return err_errno(err, "cannot take another job");
-    post_run(post, request->context, &request->token, wake, while_connected, request);
+    post_run(post, &(struct post_owner){ request->context, &request->token, wake, while_connected,
+                                         request, .is_patient = false });
     return true;
 }
 

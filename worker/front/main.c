@@ -13,6 +13,7 @@ struct front {
     struct settings settings;
     struct relay relay;
     struct tree kept;
+    struct front_verdict verdict;
 };
 
 static bool settle_in(struct front *front, struct err *err)
@@ -54,9 +55,13 @@ static struct digest keep(struct front *front)
     return relay_pack(&front->relay, buf_span(&tree));
 }
 
-/* A call that went to the real nvcc was not watched, and may have read the clock too. */
+/* A failure may be the machine's. A call that went to the real nvcc was not watched, and may have
+ * read the clock. */
 static bool may_be_reused(struct front *front)
 {
+    const struct front_verdict *verdict = &front->verdict;
+    if (verdict->status || verdict->report.complaint.n || verdict->smoke.complaint.n)
+        return false;
     struct journal journal = journal_read(&front->settings, front->arena);
     EACH (entry, &journal)
         if (entry->route == ROUTE_PASSTHROUGH)
@@ -69,7 +74,7 @@ static bool carry_out(struct front *front, struct err *err)
     VIEW(encoded);
     BUF(out);
     struct front_order order;
-    struct front_verdict verdict = { 0 };
+    struct front_verdict *verdict = &front->verdict;
     struct relay *relay = &front->relay;
     if (!view_open(&encoded, FRONT_ORDER, err) ||
         !front_order_decode(encoded.bytes, front->arena, &order, err) || !settle_in(front, err))
@@ -78,12 +83,12 @@ static bool carry_out(struct front *front, struct err *err)
     relay->gpus = order.gpus;
     if (!relay_start(relay, &front->settings, err))
         return false;
-    bool ok = round_run(&order, relay, front->arena, &verdict, err);
+    bool ok = round_run(&order, relay, front->arena, verdict, err);
     relay_stop(relay);
-    if (relay->questions.n && !verdict.status)
-        verdict = (struct front_verdict){ { relay->questions.at, relay->questions.n, 0 },
-                                          .kept = keep(front) };
-    front_verdict_encode(&verdict, &out);
+    if (relay->questions.n && !verdict->status)
+        *verdict = (struct front_verdict){ { relay->questions.at, relay->questions.n, 0 },
+                                           .kept = keep(front) };
+    front_verdict_encode(verdict, &out);
     return ok && file_replace(FRONT_BLOBS, buf_span(&relay->blobs), 0600, err) &&
            file_replace(FRONT_VERDICT, buf_span(&out), 0600, err);
 }

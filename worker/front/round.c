@@ -126,6 +126,8 @@ static bool find(struct round *round, struct strs command, struct front_finding 
     strs_add_all(round->arena, &command, round->flags.at);
     if (!run_rnvcc(round, &command, &run))
         return false;
+    if (run.waits)
+        return true;
     *status = run.status;
     if (span_starts(run.out, "{"))
         finding->json = run.out;
