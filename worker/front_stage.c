@@ -22,13 +22,13 @@ static bool show_toolkit(const struct toolkit *toolkit, struct sandbox *sandbox,
     EACH (shown, &toolkit->exposures)
         if (!(shown->link_target
                   ? add_link(space, shown, err)
-                  : sandbox_mount(sandbox, space, "--ro-bind", shown->source, shown->path, err)))
+                  : sandbox_mount(sandbox, space, MOUNT_READ, shown->source, shown->path, err)))
             return false;
     EACH (entry, &toolkit->env)
         env_set(space->arena, &space->env, env_name(space->arena, *entry), strchr(*entry, '=') + 1);
     strs_add(space->arena, &sandbox->launcher, toolkit->front);
     /* rnvcc hands its tools their watcher through /proc. */
-    return sandbox_mount(sandbox, space, "--proc", NULL, "/proc", err);
+    return sandbox_mount(sandbox, space, MOUNT_PROCESSES, NULL, "/proc", err);
 }
 
 /* Spares rnvcc the hashing of the tools, and the stage their upload. */

@@ -1,6 +1,7 @@
 #include "toolchains.h"
 #include "base/clock.h"
 #include "base/env.h"
+#include "cuda_path.h"
 #include "net/log.h"
 #include "observe/toolset.h"
 #include <stdlib.h>
@@ -128,10 +129,8 @@ bool toolchains_find(struct toolchains *toolchains, struct arena *arena,
     EACH (program, programs)
         if (!path_is_program(*program))
             return err_set(err, ERR_NOT_FOUND, "--toolchain '%s' is not a program", *program);
-    const char *search_path =
-        arena_printf(arena, "%s:/usr/local/cuda/bin", getenv("PATH") ?: "/usr/bin");
     for (const char *const *name = STRS("nvcc", "gcc"); *name; name++) {
-        const char *program = path_which(arena, *name, search_path);
+        const char *program = cuda_path_find(arena, *name);
         if (program && !strs_has(&all, program))
             strs_add(arena, &all, program);
     }
