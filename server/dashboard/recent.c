@@ -59,7 +59,7 @@ static json_t *describe_lap(const struct lap *lap)
 
 bool recent_get(struct request *request, struct err *err)
 {
-    struct summary job;
+    struct summary job = { 0 };
     if (!recent_find(request, &job, err))
         return false;
     json_t *stages = json_array();

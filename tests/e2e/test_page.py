@@ -6,7 +6,7 @@ import pytest
 
 from browser import Page
 from harness import BIN, SMALL, Farm, wait_until
-from watching import IdleWorkers, ask, ask_json, metrics, secret_of
+from watching import IdleWorkers, ask, ask_json, metrics, number, secret_of
 
 TAG = "<img src=x onerror=alert(1)>"
 KERNEL = """
@@ -117,6 +117,15 @@ def test_a_team_sees_only_its_own_jobs(farm, client, team_token):
         assert ask(farm, path + "0", own).status == 404
     assert ask(farm, "/v1/history", farm.token("worker")).status == 403
     assert "default-src 'none'" in ask(farm, "/").headers["Content-Security-Policy"]
+
+
+def test_a_damaged_cubin_is_refused(client):
+    client.write("unit.cu", SMALL)
+    client.rnvcc("-cubin", "unit.cu")
+    cubin = client.read("unit.cubin")[:200]
+    with client.write("input", number(0) + number(len(cubin)) + cubin).open() as stream:
+        done = client.run(BIN / "rnvcc-cubins", stdin=stream, check=False)
+    assert (done.returncode, done.stdout) == (1, "") and done.stderr
 
 
 def test_each_server_shows_the_same_jobs_and_counts_its_own(tmp_path, new_client):

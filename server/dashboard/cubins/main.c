@@ -21,9 +21,9 @@ static bool limit(int resource, rlim_t value)
 
 static bool confine(struct err *err)
 {
-    static const int allowed[] = { SCMP_SYS(write),  SCMP_SYS(brk),       SCMP_SYS(mmap),
-                                   SCMP_SYS(munmap), SCMP_SYS(mremap),    SCMP_SYS(madvise),
-                                   SCMP_SYS(futex),  SCMP_SYS(exit_group) };
+    static const int allowed[] = { SCMP_SYS(write),  SCMP_SYS(brk),         SCMP_SYS(mmap),
+                                   SCMP_SYS(munmap), SCMP_SYS(mremap),      SCMP_SYS(madvise),
+                                   SCMP_SYS(futex),  SCMP_SYS(sigaltstack), SCMP_SYS(exit_group) };
     scmp_filter_ctx filter = must_have(seccomp_init(SCMP_ACT_ERRNO(EPERM)));
     bool ok = limit(RLIMIT_CPU, MOST_SECONDS) && limit(RLIMIT_CORE, 0);
 #ifdef LIMITS_MEMORY
