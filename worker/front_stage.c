@@ -41,6 +41,13 @@ static bool tell_of_tools(const struct toolchains *toolchains, struct workspace 
            workspace_add(space, FRONT_HOME "/cache/v1.digests", toolchains->memo, err);
 }
 
+/* Line information records the times of sources, and a posted file has none. */
+static void clear_time(void *context, const char *path, const struct stat *status)
+{
+    (void)context, (void)status;
+    utimensat(AT_FDCWD, path, (struct timespec[2]){ 0 }, AT_SYMLINK_NOFOLLOW);
+}
+
 static bool take_blobs(struct workspace *space, struct digests *blobs, struct err *err)
 {
     VIEW(file);
@@ -72,7 +79,10 @@ bool front_stage_run(const struct toolchains *toolchains, struct sandbox *sandbo
     if (!toolkit || space->stage->outputs.n != FRONT_OUTPUTS)
         return err_set(err, ERR_INVALID, "this is no front stage for a toolkit of the worker's");
     if (!workspace_build(space, err) || !tell_of_tools(toolchains, space, err) ||
-        !show_toolkit(toolkit, sandbox, space, err) || !sandbox_run(sandbox, space, result, err))
+        !show_toolkit(toolkit, sandbox, space, err))
+        return false;
+    dir_walk(arena_printf(space->arena, "%s%s", space->root, space->dir), clear_time, NULL);
+    if (!sandbox_run(sandbox, space, result, err))
         return false;
     /* Whatever else nvcc has written is of no account. */
     result->needs_client = false;

@@ -417,5 +417,5 @@ def test_evicted_blobs_are_made_again_and_a_distrusted_worker_is_not_believed(tm
 
         farm.add_worker()
         worker.stop()
-        farm.servers[0].tokens("distrust", "--name", worker.name)
+        farm.servers[0].tokens("revoke", "--name", worker.name, "--drop-results")
         assert caller.post(SMALL, **PTX_ONLY)["stages_run"]["cicc"] == 1

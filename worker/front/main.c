@@ -2,7 +2,6 @@
 #include "home/journal.h"
 #include "round.h"
 #include "wrapper/kept_passes.h"
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -24,13 +23,6 @@ static bool settle_in(struct front *front, struct err *err)
          *variable; variable++)
         putenv((char *)*variable);
     return dir_make(PASSES, 0700, err) && settings_load(&front->settings, front->arena, err);
-}
-
-/* Line information records the times of sources, and a posted file has none. */
-static void clear_time(void *context, const char *path, const struct stat *status)
-{
-    (void)context, (void)status;
-    utimensat(AT_FDCWD, path, (struct timespec[2]){ 0 }, AT_SYMLINK_NOFOLLOW);
 }
 
 static void keep_file(void *context, const char *path, const struct stat *status)
@@ -79,7 +71,6 @@ static bool carry_out(struct front *front, struct err *err)
     if (!view_open(&encoded, FRONT_ORDER, err) ||
         !front_order_decode(encoded.bytes, front->arena, &order, err) || !settle_in(front, err))
         return false;
-    dir_walk(FRONT_DIR, clear_time, NULL);
     relay->gpus = order.gpus;
     if (!relay_start(relay, &front->settings, err))
         return false;
