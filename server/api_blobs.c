@@ -46,7 +46,9 @@ static struct digest list_key(const struct request *request, const struct digest
     const struct server *server = request->context;
     put_digest(&bytes, key);
     /* A record does not say which workers made its outputs, so distrust of any drops them all. */
-    put_number(&bytes, tokens_count_distrusted(server->tokens, NULL));
+    uint64_t distrusted = tokens_count_distrusted(server->tokens, NULL);
+    if (distrusted)
+        put_number(&bytes, distrusted);
     if (!published)
         put_digest(&bytes, &request->token.id);
     return digest_of(buf_span(&bytes));

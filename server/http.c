@@ -25,7 +25,7 @@ struct exchange {
     struct err refusal;
     struct buf body, frames;
     size_t received, frames_sent;
-    bool stream_ended;
+    bool stream_ended, is_counted;
 };
 
 void stream_send(struct buf *frames, struct span message, bool hard)
@@ -221,9 +221,10 @@ static enum MHD_Result respond(struct http *http, struct exchange *exchange)
     if (err->code || !read_body(exchange, err))
         return send_error(request, err);
     request->in = (struct wire){ buf_span(&exchange->body), false };
-    bool ok = exchange->route->handle(request, err);
-    http->streams += request->stream.next != NULL;
-    return ok ? send_reply(exchange) : send_error(request, err);
+    exchange->is_counted =
+        exchange->route->access == CLIENTS && text_is(exchange->route->method, "POST");
+    http->client_posts += exchange->is_counted;
+    return exchange->route->handle(request, err) ? send_reply(exchange) : send_error(request, err);
 }
 
 static enum MHD_Result take_upload(struct exchange *exchange, struct span bytes)
@@ -275,7 +276,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     struct request *request = &exchange->request;
     if (request->stream.release)
         request->stream.release(request->stream.state);
-    http->streams -= request->stream.next != NULL;
+    http->client_posts -= exchange->is_counted;
     json_decref(request->json);
     buf_release(&request->message);
     buf_release(&exchange->body);

@@ -51,7 +51,7 @@ struct http {
     void *context;
     struct tokens *tokens;
     struct gate *gate;
-    _Atomic unsigned streams; /* replies that are being streamed */
+    _Atomic unsigned client_posts; /* that are being answered */
     struct MHD_Daemon *daemon;
 };
 /* Binds HOST:PORT and gives the socket, or -1. Port 0 picks a free one. */

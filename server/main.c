@@ -182,7 +182,7 @@ static bool has_drained(struct process *process, int64_t *deadline_ms)
         *deadline_ms = clock_ms() + (int64_t)process->settings.drain_s * 1000;
         LOG("draining", "url", process->server.join.url);
     }
-    return (!scheduler_drain(process->server.scheduler) && !process->http.streams) ||
+    return (!scheduler_drain(process->server.scheduler) && !process->http.client_posts) ||
            clock_ms() >= *deadline_ms || daemon_is_stopping() > 1;
 }
 

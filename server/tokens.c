@@ -9,7 +9,15 @@
 #define COLUMNS                                                                                    \
     "name, team, role, may_publish, may_use_gpus, standing, expires_s, id, most_slots, "           \
     "most_jobs, most_rate"
-enum { SCHEMA_VERSION = 1 };
+
+/* Each takes tokens.db from one user_version to the next. */
+static const char *const migrations[] = {
+    "CREATE TABLE tokens (name TEXT, team TEXT, role TEXT, may_publish INTEGER, may_use_gpus "
+    "INTEGER, is_revoked INTEGER, expires_s INTEGER, id BLOB PRIMARY KEY); PRAGMA user_version = 1",
+    "ALTER TABLE tokens RENAME is_revoked TO standing; ALTER TABLE tokens ADD most_slots INTEGER; "
+    "ALTER TABLE tokens ADD most_jobs INTEGER; ALTER TABLE tokens ADD most_rate INTEGER; "
+    "CREATE INDEX by_standing ON tokens (standing, name); PRAGMA user_version = 2",
+};
 
 struct tokens {
     pthread_mutex_t lock;
@@ -50,13 +58,32 @@ static void statement_release(sqlite3_stmt **statement)
     SCOPED(statement_release) sqlite3_stmt *name = NULL;                                           \
     sqlite3_prepare_v2((tokens)->db, sql, -1, &(name), NULL)
 
-static bool check_version(struct tokens *tokens, struct err *err)
+static bool run_sql(struct tokens *tokens, const char *sql, struct err *err)
 {
-    STATEMENT(version, tokens, "PRAGMA user_version");
-    if (sqlite3_step(version) != SQLITE_ROW)
-        return failed(tokens, err);
-    return sqlite3_column_int(version, 0) <= SCHEMA_VERSION ||
-           err_set(err, ERR_VERSION, "tokens.db comes from a newer release of rnvcc-server");
+    return !sqlite3_exec(tokens->db, sql, NULL, NULL, NULL) || failed(tokens, err);
+}
+
+/* A count that cannot be read is as large as can be. */
+static uint64_t read_count(sqlite3_stmt *query)
+{
+    uint64_t count =
+        sqlite3_step(query) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(query, 0) : UINT64_MAX;
+    sqlite3_reset(query);
+    return count;
+}
+
+static bool migrate(struct tokens *tokens, struct err *err)
+{
+    if (!run_sql(tokens, "BEGIN IMMEDIATE", err))
+        return false;
+    STATEMENT(query, tokens, "PRAGMA user_version");
+    uint64_t version = read_count(query);
+    if (version > COUNT(migrations))
+        return err_set(err, ERR_VERSION, "tokens.db comes from a newer release of rnvcc-server");
+    while (version < COUNT(migrations))
+        if (!run_sql(tokens, migrations[version++], err))
+            return false;
+    return run_sql(tokens, "COMMIT", err);
 }
 
 static bool prepare(struct tokens *tokens, const char *path, struct err *err)
@@ -68,17 +95,9 @@ static bool prepare(struct tokens *tokens, const char *path, struct err *err)
     fd_close(&fd);
     if (sqlite3_open(path, &tokens->db) || sqlite3_busy_timeout(tokens->db, 5000))
         return failed(tokens, err);
-    if (!check_version(tokens, err))
+    if (!migrate(tokens, err))
         return false;
-    if (sqlite3_exec(
-            tokens->db,
-            "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS tokens (name TEXT, team TEXT, role TEXT, "
-            "may_publish INTEGER, may_use_gpus INTEGER, standing INTEGER, expires_s INTEGER, "
-            "id BLOB PRIMARY KEY, most_slots INTEGER, most_jobs INTEGER, most_rate INTEGER); "
-            "CREATE INDEX IF NOT EXISTS by_standing ON tokens (standing, name); "
-            "PRAGMA user_version = 1; COMMIT",
-            NULL, NULL, NULL) ||
-        sqlite3_prepare_v2(tokens->db, "SELECT " COLUMNS " FROM tokens WHERE id = ?", -1,
+    if (sqlite3_prepare_v2(tokens->db, "SELECT " COLUMNS " FROM tokens WHERE id = ?", -1,
                            &tokens->find, NULL) ||
         sqlite3_prepare_v2(
             tokens->db, "SELECT count(*) FROM tokens WHERE standing = ? AND name = ifnull(?, name)",
@@ -155,10 +174,10 @@ bool tokens_merge(struct tokens *tokens, const struct token_list *list, struct e
     if (!list->n)
         return true;
     LOCKED(&tokens->lock);
-    bool ok = !sqlite3_exec(tokens->db, "BEGIN IMMEDIATE", NULL, NULL, NULL) || failed(tokens, err);
+    bool ok = run_sql(tokens, "BEGIN IMMEDIATE", err);
     EACH (token, list)
         ok = ok && merge_one(tokens, token, err);
-    if (ok && (!sqlite3_exec(tokens->db, "COMMIT", NULL, NULL, NULL) || failed(tokens, err)))
+    if (ok && run_sql(tokens, "COMMIT", err))
         return true;
     sqlite3_exec(tokens->db, "ROLLBACK", NULL, NULL, NULL);
     return false;
@@ -191,15 +210,6 @@ bool tokens_revoke(struct tokens *tokens, const char *name, enum standing standi
         return failed(tokens, err);
     return sqlite3_changes(tokens->db) ||
            err_set(err, ERR_NOT_FOUND, "no token is named '%s'; 'token list' shows them", name);
-}
-
-/* A count that cannot be read is as large as can be. */
-static uint64_t read_count(sqlite3_stmt *query)
-{
-    uint64_t count =
-        sqlite3_step(query) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(query, 0) : UINT64_MAX;
-    sqlite3_reset(query);
-    return count;
 }
 
 uint64_t tokens_count_facts(struct tokens *tokens)

@@ -3,7 +3,7 @@
 #include "base/wire.h"
 
 #define PROTOCOL_HEADER "Rnvcc-Protocol"
-#define PROTOCOL_VERSION "1"
+#define PROTOCOL_VERSION "2"
 
 enum {
     MOST_BODY_BYTES = 1 << 30,

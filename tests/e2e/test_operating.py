@@ -1,11 +1,13 @@
 """What an operator relies on: quotas, limits, draining, certificates, and distrust."""
 
 import contextlib
+import hashlib
 import http.client
 import json
 import resource
 import shutil
 import socket
+import sqlite3
 import ssl
 
 import pytest
@@ -127,3 +129,18 @@ def test_a_distrusted_workers_results_are_made_again(own_farm, new_client):
     assert states[suspect.name] == "distrusted"
     again = server.tokens("create", "--role", "worker", "--name", suspect.name, check=False)
     assert "choose another name" in again.stderr
+
+
+def test_tokens_of_the_first_format_still_hold(tmp_path):
+    (tmp_path / "server").mkdir()
+    with contextlib.closing(sqlite3.connect(tmp_path / "server/tokens.db")) as db, db:
+        columns = "name, team, role, may_publish, may_use_gpus, is_revoked, expires_s"
+        db.execute(f"CREATE TABLE tokens ({columns}, id BLOB PRIMARY KEY)")
+        db.execute("PRAGMA user_version = 1")
+        for secret, is_revoked in [("kept", 0), ("gone", 1)]:
+            row = secret, is_revoked, hashlib.sha256(secret.encode()).digest()
+            db.execute("INSERT INTO tokens VALUES (?, 'red', 'client', 1, 0, ?, 0, ?)", row)
+    with Farm(tmp_path) as farm:
+        token = json.loads(get(connect(farm), "/v1/status", ",,,kept")[1])["token"]
+        assert token == dict(name="kept", role="client", team="red", publish=True, gpu=False)
+        assert "was revoked" in get(connect(farm), "/v1/status", ",,,gone")[1]

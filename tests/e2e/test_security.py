@@ -88,7 +88,7 @@ def test_bad_requests_get_a_reason(farm):
     bearer = {"Authorization": "Bearer " + farm.token("client").split(",")[3]}
     for headers, code, words in [
         ({}, "invalid", "zstd"),
-        ({"Rnvcc_Protocol": "99"}, "version", "protocol 1 and its peer 99"),
+        ({"Rnvcc_Protocol": "99"}, "version", "protocol 2 and its peer 99"),
         ({"Content_Length": str(1 << 40)}, "limit", "1024 MiB"),
     ]:
         error = json.loads(request(farm, "POST", "/v1/jobs", b"junk", **bearer, **headers)[1])[
