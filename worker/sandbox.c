@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MEASURE_MS = 50, MEASURE_DISK_MS = 500, MOST_OPEN_FILES = 1024 };
+enum { MEASURE_MS = 100, MEASURE_DISK_MS = 500, MOST_OPEN_FILES = 1024 };
 
 static const struct sandbox_kind *const kinds[] = { &sandbox_bubblewrap, &sandbox_landlock };
 static const char *const devices[] = { "/dev/null", "/dev/zero", "/dev/urandom" };
@@ -111,8 +111,8 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
            within(run, printed, limits->messages, 1 << 20, "MiB of messages");
 }
 
-bool(sandbox_mount)(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
-                    const char *source, const char *path, struct err *err)
+bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, enum mount_kind kind,
+                   const char *source, const char *path, struct err *err)
 {
     struct stat status;
     const char *real = source ? path_real(space->arena, source) : NULL;
@@ -164,7 +164,10 @@ bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result
         return false;
     int64_t now = clock_ms();
     struct supervision run = { sandbox, space, now, now, .disk_measured_ms = now };
-    capture = (struct capture){ space->stage->terminal, supervise, &run, { 0 }, { 0 }, 0 };
+    /* Only an early output, a program's output and a GPU's next job are waited for. */
+    bool is_awaited = space->stage->tool == TOOL_CICC || stage_uses_gpu(space->stage);
+    capture = (struct capture){ space->stage->terminal, supervise, &run,
+                                .watch_ms = is_awaited ? 0 : MEASURE_MS };
     if (!proc_capture(&launch.proc, &capture, err))
         return false;
     bool job_ran = sandbox->kind->conclude(&launch, capture.status);

@@ -21,7 +21,7 @@ struct sandbox {
     struct mounts mounts;
     struct strs launcher; /* the start of the command, before the stage's own */
     int input;
-    /* Called about every 10 ms; false cancels the run. It may take what has been captured. */
+    /* Called every 10 to 100 ms; false cancels the run. It may take what has been captured. */
     bool (*keep_going)(void *context, struct workspace *space, struct capture *capture);
     void *context;
 };
@@ -59,9 +59,3 @@ bool sandbox_mount(struct sandbox *sandbox, struct workspace *space, enum mount_
 /* Fails with ERR_LIMIT, ERR_CANCELLED or a fault of the machine. A tool's own error is a result. */
 bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result *result,
                  struct err *err);
-
-/* For callers that still name a mount by bubblewrap's option. */
-#define sandbox_mount(sandbox, space, kind, source, path, err)                                     \
-    sandbox_mount(sandbox, space,                                                                  \
-                  _Generic(kind, char *: (source) ? MOUNT_READ : MOUNT_PROCESSES, default: kind),  \
-                  source, path, err)

@@ -158,11 +158,12 @@ void proc_collect(struct proc *proc, int out, int errors, struct capture *captur
     /* The child's end, not the pipes', ends the wait: a daemon that it started may hold them. */
     FD(exit_fd, (int)syscall(SYS_pidfd_open, proc->pid, 0));
     struct pollfd streams[] = { { out, POLLIN, 0 }, { errors, POLLIN, 0 }, { exit_fd, POLLIN, 0 } };
+    int watch_ms = capture->watch_ms && exit_fd >= 0 ? capture->watch_ms : WATCH_MS;
     fcntl(out, F_SETFL, O_NONBLOCK);
     fcntl(errors, F_SETFL, O_NONBLOCK);
     for (bool ended = false, more = true, killed = false; !ended || more;) {
         if (!ended)
-            poll(streams, COUNT(streams), capture->watch || exit_fd < 0 ? WATCH_MS : -1);
+            poll(streams, COUNT(streams), capture->watch || exit_fd < 0 ? watch_ms : -1);
         ended = has_ended(proc);
         more = read_some(&streams[0], &capture->out);
         more |= read_some(&streams[1], &capture->errors);

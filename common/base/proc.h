@@ -38,7 +38,8 @@ struct capture {
     bool (*watch)(void *context, const struct proc *proc, struct capture *capture);
     void *context;
     struct buf out, errors;
-    int status; /* as from proc_wait */
+    int watch_ms; /* in place of those 10 ms, if set */
+    int status;   /* as from proc_wait */
 };
 #define CAPTURE(name) SCOPED(capture_release) struct capture name = { 0 }
 void capture_release(struct capture *capture);

@@ -69,7 +69,10 @@ static const char *make_parent(struct workspace *space, const char *path, struct
         return NULL;
     }
     const char *dir = make_dir(space, path_dir(space->arena, path), err);
-    return dir ? path_join(space->arena, dir, path_base(path)) : NULL;
+    if (!dir)
+        return NULL;
+    strs_add(space->arena, &space->files, path = path_join(space->arena, dir, path_base(path)));
+    return path;
 }
 
 /* Replaces what is there, and so never writes through a link. */
@@ -180,8 +183,14 @@ static bool add_entries(struct workspace *space, const struct tree *tree, bool f
 
 static void allow_writes(struct workspace *space, const char *dir)
 {
-    if (!is_writable(space, dir))
-        strs_add(space->arena, &space->writable, dir);
+    struct strs outermost = { 0 };
+    if (is_writable(space, dir))
+        return;
+    EACH (other, &space->writable)
+        if (!path_is_within(*other, dir))
+            strs_add(space->arena, &outermost, *other);
+    strs_add(space->arena, &outermost, dir);
+    space->writable = outermost;
 }
 
 /* Each output's directory is opened now: later the tool may have put a link in its path. */
@@ -390,6 +399,20 @@ bool workspace_collect(struct workspace *space, const struct capture *capture,
             return false;
     }
     result->needs_client |= is_tool && !capture->status && tally_writable(space).files > expected;
+    return true;
+}
+
+bool workspace_empty(struct workspace *space)
+{
+    struct stat status;
+    EACH (file, &space->files)
+        if (!is_writable(space, *file) && unlink(outside(space, *file)) < 0 && errno != ENOENT)
+            return false;
+    EACH (dir, &space->writable) {
+        dir_remove(outside(space, *dir));
+        if (text_is(*dir, "/") || lstat(outside(space, *dir), &status) == 0)
+            return false;
+    }
     return true;
 }
 

@@ -10,13 +10,14 @@ struct workspace {
     struct arena *arena;
     const struct stage *stage;
     const struct store *store;
-    const char *root; /* an empty directory */
+    const char *root; /* empty, or as workspace_empty left it */
     /* Only for a run on the client: paths of blobs that are not in the store, by digest. */
     const struct map *own_files;
 
     /* Set by workspace_build. Paths are as the tool sees them, with no links in them. */
     const char *dir;
-    struct strs writable, env;
+    struct strs writable; /* none lies in another */
+    struct strs files, env;
     struct map dirs;
     struct LIST_OF(int) output_dirs;
     size_t files_before;
@@ -37,5 +38,7 @@ uint64_t workspace_usage(const struct workspace *space);
 /* Puts the outputs in the store. Fails if the tool's end was its machine's doing. */
 bool workspace_collect(struct workspace *space, const struct capture *capture,
                        struct result *result, struct err *err);
+/* Leaves only the folders that the tool could not write in. False if more may be left. */
+bool workspace_empty(struct workspace *space);
 /* Removes the directory. */
 void workspace_release(struct workspace *space);

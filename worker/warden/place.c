@@ -1,6 +1,7 @@
 #include "place.h"
 #include "../loader/loader.h"
 #include "base/file.h"
+#include "base/map.h"
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -159,6 +160,10 @@ static int follow_link(struct walk *walk)
     return failure;
 }
 
+/* Folders that the job cannot change. Most of its look-ups pass through the same few. */
+static struct arena fixed_arena;
+static struct map fixed_dirs;
+
 static int take_step(struct walk *walk, bool follow)
 {
     struct place *place = walk->place;
@@ -172,12 +177,14 @@ static int take_step(struct walk *walk, bool follow)
         return 0;
     }
     int failure = go_down(place->path, name, size) ?: locate(walk->job, place);
-    if (failure || (!*walk->rest && !follow))
+    if (failure || (!*walk->rest && !follow) || map_get(&fixed_dirs, span_of(place->path)))
         return failure;
     if (lstat(place->real, &status) < 0)
         return errno == ENOENT && !walk->rest[strspn(walk->rest, "/")] ? 0 : -errno;
     if (S_ISLNK(status.st_mode))
         return follow_link(walk);
+    if (S_ISDIR(status.st_mode) && !is_in_proc(place) && !place_is_replaceable(walk->job, place))
+        map_mark(&fixed_arena, &fixed_dirs, span_of(place->path));
     return *walk->rest && !S_ISDIR(status.st_mode) ? -ENOTDIR : 0;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -115,13 +116,24 @@ void request_answer(const struct request *request, long answer)
         ioctl(request->job->listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 }
 
+/* While the last process is being torn down the listener fails at once, and only SIGCHLD is left.
+ */
+static void await_call(const struct job *job)
+{
+    struct pollfd listener = { job->listener, POLLIN, 0 };
+    if (poll(&listener, 1, -1) > 0 && listener.revents & POLLHUP)
+        pause();
+}
+
 void requests_serve(const struct job *job, request_handler *const handlers[DEEDS])
 {
     ioctl(job->listener, SET_LISTENER_FLAGS, (unsigned long)WAKE_IN_TURN);
     for (;;) {
         struct seccomp_notif notice = { 0 };
-        if (ioctl(job->listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+        if (ioctl(job->listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
+            await_call(job);
             continue;
+        }
         /* The filter sends only the calls of this table. */
         const struct call *call = calls;
         while (call->number != notice.data.nr)
