@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+/* Where a site (observe/site.h) remembers digests. */
+#define MEMO FRONT_HOME "/cache/v1.digests"
 enum { MOST_BLOBS = 1 << 16 };
 
 /* The link takes the place of a reserved file, so no link of the stage's leads to it. */
@@ -31,6 +33,21 @@ static bool show_toolkit(const struct toolkit *toolkit, struct sandbox *sandbox,
     return sandbox_mount(sandbox, space, MOUNT_PROCESSES, NULL, "/proc", err);
 }
 
+/* It is megabytes of zeros, but for a page here and there. */
+static bool add_memo(struct workspace *space, struct span memo, struct err *err)
+{
+    static const char zeros[4096];
+    if (!workspace_reserve(space, MEMO, false, err))
+        return false;
+    FD(fd, open(arena_printf(space->arena, "%s" MEMO, space->root), O_WRONLY | O_CLOEXEC));
+    for (size_t at = 0, n; at < memo.n; at += n) {
+        n = memo.n - at < sizeof zeros ? memo.n - at : sizeof zeros;
+        if (memcmp(memo.at + at, zeros, n) != 0 && pwrite(fd, memo.at + at, n, (off_t)at) < 0)
+            return err_errno(err, "cannot lay out '%s'", MEMO);
+    }
+    return true;
+}
+
 /* Spares rnvcc the hashing of the tools, and the stage their upload. */
 static bool tell_of_tools(const struct toolchains *toolchains, struct workspace *space,
                           struct err *err)
@@ -38,7 +55,7 @@ static bool tell_of_tools(const struct toolchains *toolchains, struct workspace 
     BUF(ids);
     put_digests(&ids, &toolchains->ids);
     return workspace_add(space, FRONT_TOOLS, buf_span(&ids), err) &&
-           workspace_add(space, FRONT_HOME "/cache/v1.digests", toolchains->memo, err);
+           add_memo(space, toolchains->memo, err);
 }
 
 /* Line information records the times of sources, and a posted file has none. */

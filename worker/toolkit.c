@@ -147,6 +147,10 @@ static bool describe(struct survey *survey, const struct toolkit_parts *parts, s
                  STRS(arena_printf(arena, "RNVCC_NVCC=%s", nvcc),
                       arena_printf(arena, "PATH=%s:/usr/bin:/bin:" FRONT_SASS_DIR,
                                    path_dir(arena, parts->gcc))));
+#ifdef __SANITIZE_ADDRESS__
+    /* The leak check needs ptrace, which the sandbox forbids. */
+    strs_add(arena, &toolkit->env, "ASAN_OPTIONS=detect_leaks=0");
+#endif
     put_texts(&survey->identity, &toolkit->env);
     put_text(&survey->identity, machine_processor());
     put_digests(&survey->identity, &parts->tools);

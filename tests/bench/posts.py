@@ -3,9 +3,11 @@
 From tests/: python3 -m bench.posts. It needs the packages of requirements.txt.
 """
 
+import ctypes
 import itertools
 import json
 import os
+import resource
 import statistics
 import tempfile
 import time
@@ -15,6 +17,7 @@ from harness import NVCC, Farm, run
 from posting import Caller
 
 NEW_POSTS, REPEATS = 5, 1000
+PR_SET_CHILD_SUBREAPER = 36
 numbers = itertools.count()
 
 
@@ -30,10 +33,14 @@ def daemon_ms(daemon):
     return 1000 * sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-def machine_ms():
-    """A sandbox's time reaches no parent, so it is read from the counters of the whole machine."""
-    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    return 1000 * (user + nice + system) / os.sysconf("SC_CLK_TCK")
+def used_ms(farm):
+    """Of plain nvcc, the daemons and the sandboxes, which end as orphans that this adopts."""
+    while os.waitpid(-1, os.WNOHANG)[0]:
+        pass
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return 1000 * (usage.ru_utime + usage.ru_stime) + sum(
+        map(daemon_ms, [farm.server, *farm.workers])
+    )
 
 
 def post(caller, order):
@@ -44,10 +51,12 @@ def post(caller, order):
     return reply
 
 
-def time_once(action):
-    began, used = time.monotonic(), machine_ms()
+def time_once(farm, action):
+    began, used = time.monotonic(), used_ms(farm)
     action()
-    return 1000 * (time.monotonic() - began), machine_ms() - used
+    wall = 1000 * (time.monotonic() - began)
+    time.sleep(0.1)
+    return wall, used_ms(farm) - used
 
 
 def medians(times):
@@ -55,7 +64,7 @@ def medians(times):
     return f"{wall:.0f} ms, {cpu:.0f} ms of CPU"
 
 
-def time_new(caller, folder, kernels):
+def time_new(farm, caller, folder, kernels):
     def plain():
         (folder / "kernel.cu").write_text(new_source(kernels))
         run([NVCC, "-cubin", "kernel.cu"], cwd=folder)
@@ -66,7 +75,7 @@ def time_new(caller, folder, kernels):
         )
 
     actions = {"nvcc": plain, "post": posted(False), "post with report": posted(True)}
-    times = [[time_once(action) for action in actions.values()] for _ in range(NEW_POSTS)]
+    times = [[time_once(farm, action) for action in actions.values()] for _ in range(NEW_POSTS)]
     for name, column in zip(actions, zip(*times, strict=True), strict=True):
         print(f"{kernels} new kernels, {name}: {medians(column)}")
 
@@ -74,7 +83,7 @@ def time_new(caller, folder, kernels):
 def time_repeats(farm, caller, headers):
     files = {f"h/{n}.h": f"// {next(numbers)}\n" + "int f();\n" * 100 for n in range(headers)}
     order = {"source": new_source(1), "files": files, "output": "cubin"}
-    first = medians([time_once(lambda: post(caller, order))])
+    first = medians([time_once(farm, lambda: post(caller, order))])
     repeats, used = REPEATS // (1 + headers // 40), daemon_ms(farm.server)
     for _ in range(repeats):
         assert post(caller, order)["cached"]
@@ -83,11 +92,12 @@ def time_repeats(farm, caller, headers):
 
 
 def main():
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     with tempfile.TemporaryDirectory() as folder, Farm(Path(folder, "farm")) as farm:
         farm.add_worker()
         caller = Caller(farm, farm.token("client"))
         for kernels in 1, 10, 100:
-            time_new(caller, Path(folder), kernels)
+            time_new(farm, caller, Path(folder), kernels)
         for headers in 0, 400, 4000:
             time_repeats(farm, caller, headers)
 
