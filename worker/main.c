@@ -91,13 +91,13 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
     const char *data = path_real(arena, settings->data);
     if (!sandbox_init(&worker->sandbox, settings->sandbox, arena, data, err))
         return false;
-    worker->jobs_dir = path_join(arena, data, "jobs");
+    const char *jobs_dir = worker->roots.dir = path_join(arena, data, "jobs");
     worker->store.owner = "farm";
     worker->store.root =
         store_root_open(arena, path_join(arena, data, "cache"), settings->cache_size, err);
-    dir_remove(worker->jobs_dir);
-    if (!worker->store.root || !dir_make(worker->jobs_dir, 0700, err) ||
-        !toolchains_find(&worker->toolchains, arena, &settings->toolchains, worker->jobs_dir,
+    dir_remove(jobs_dir);
+    if (!worker->store.root || !dir_make(jobs_dir, 0700, err) ||
+        !toolchains_find(&worker->toolchains, arena, &settings->toolchains, jobs_dir,
                          &worker->store, err))
         return false;
     worker->offer.tools = worker->toolchains.ids;
@@ -106,7 +106,7 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
     if (!worker->offer.own_tools_only)
         worker->offer.traits = env_copy(arena, &worker->toolchains.traits);
     strs_add_all(arena, &worker->offer.traits, STRS(worker->sandbox.kind->trait));
-    worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, worker->jobs_dir,
+    worker->gpus.setup = (struct runner_setup){ &worker->sandbox, &worker->store, jobs_dir,
                                                 path_sibling(arena, "rnvcc-runner") };
     gpus_open(&worker->gpus, arena);
     return true;
@@ -206,7 +206,8 @@ static int work(struct worker *worker)
 int main(int argc, char **argv)
 {
     ARENA(arena);
-    struct worker worker = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    struct worker worker = { .roots.lock = PTHREAD_MUTEX_INITIALIZER,
+                             .lock = PTHREAD_MUTEX_INITIALIZER };
     struct settings settings = read_settings(&arena, argv + (argc > 0), &worker);
     struct join join;
     struct err err;

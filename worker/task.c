@@ -123,8 +123,7 @@ static bool run_stage(struct task *task, struct workspace *space, struct err *er
     struct wire in = { task->encoded, false };
     stage_decode(&in, &task->arena, &task->stage);
     if (!wire_end(&in, "the stage", err) || !fetch_files(task, err) ||
-        !(space->root = dir_make_unique(&task->arena, task->worker->jobs_dir, "", err)) ||
-        !run_tool(task, space, &event.result, err))
+        !roots_take(&task->worker->roots, space, err) || !run_tool(task, space, &event.result, err))
         return false;
     EACH (id, &event.result.outputs)
         *LIST_ADD(&task->arena, &task->blobs) = *id;
@@ -155,7 +154,7 @@ static void *run_task(void *context)
     task->is_reported = true;
     if (task->gpu_stage.gpu)
         gpu_give_back(task->gpu_stage.gpu, task->gpu_stage.faulted);
-    workspace_release(&space);
+    roots_give_back(&worker->roots, &space, ok);
     store_root_trim(worker->store.root);
     arena_release(&task->arena);
     LOCKED(&worker->lock);

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "gpus.h"
 #include "net/farm.h"
+#include "roots.h"
 #include "toolchains.h"
 #include <sys/queue.h>
 
@@ -14,7 +15,7 @@ struct worker {
     struct sandbox sandbox;
     struct toolchains toolchains;
     struct gpus gpus;
-    const char *jobs_dir;
+    struct roots roots;
 
     pthread_mutex_t lock;
     LIST_HEAD(, task) tasks;

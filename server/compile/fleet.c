@@ -1,5 +1,6 @@
 #include "compile/fleet.h"
 #include "graph/front.h"
+#include "graph/traits.h"
 #include <stdlib.h>
 
 static int by_version(const void *a, const void *b)
@@ -7,31 +8,50 @@ static int by_version(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static struct strs collect(const json_t *workers, const char *member, const char *prefix,
-                           struct arena *arena)
+static bool has_traits(const json_t *worker, const struct strs *needed)
 {
-    struct strs found = { 0 };
-    size_t i, j;
-    const json_t *worker, *item;
-    json_array_foreach (workers, i, worker)
-        json_array_foreach (json_object_get(worker, member), j, item) {
-            const char *text = json_string_value(item) ?: "";
-            if (text_starts(text, prefix) && !strs_has(&found, text) &&
-                !text_is(json_member_text(worker, "state"), "draining"))
-                strs_add(arena, &found, arena_strdup(arena, text));
-        }
-    if (found.n)
-        qsort(found.at, found.n, sizeof *found.at, by_version);
-    return found;
+    size_t i, found = 0;
+    const json_t *trait;
+    json_array_foreach (json_object_get(worker, "traits"), i, trait)
+        found += strs_has(needed, json_string_value(trait));
+    return found >= needed->n;
 }
 
-struct fleet fleet_survey(const struct request *request, struct arena *arena)
+static void collect(const json_t *texts, const char *prefix, size_t longest, struct arena *arena,
+                    struct strs *found)
 {
-    const struct server *server = request->context;
-    JSON(farm, scheduler_describe(server->scheduler, request->token.team));
-    const json_t *workers = json_object_get(farm, "workers");
-    return (struct fleet){ collect(workers, "traits", TOOLKIT_TRAIT, arena),
-                           collect(workers, "gpus", "sm_", arena) };
+    size_t i;
+    const json_t *text;
+    json_array_foreach (texts, i, text)
+        if (text_starts(json_string_value(text), prefix) && json_string_length(text) <= longest &&
+            !strs_has(found, json_string_value(text)))
+            strs_add(arena, found, arena_strdup(arena, json_string_value(text)));
+}
+
+static void sort(struct strs *list)
+{
+    if (list->n)
+        qsort(list->at, list->n, sizeof *list->at, by_version);
+}
+
+struct fleet fleet_survey(const struct server *server, const char *team, struct arena *arena)
+{
+    JSON(farm, scheduler_describe(server->scheduler, team));
+    struct strs needed = stage_traits(&(struct stage){ .tool = TOOL_FRONT }, arena);
+    struct fleet fleet = { 0 };
+    size_t i;
+    const json_t *worker;
+    json_array_foreach (json_object_get(farm, "workers"), i, worker) {
+        if (text_is(json_member_text(worker, "state"), "draining"))
+            continue;
+        collect(json_object_get(worker, "gpus"), "sm_", SIZE_MAX, arena, &fleet.gpus);
+        if (has_traits(worker, &needed))
+            collect(json_object_get(worker, "traits"), TOOLKIT_TRAIT, LONGEST_TOOLKIT, arena,
+                    &fleet.toolkits);
+    }
+    sort(&fleet.toolkits);
+    sort(&fleet.gpus);
+    return fleet;
 }
 
 const char *fleet_version(struct arena *arena, const char *toolkit)

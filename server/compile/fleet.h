@@ -2,11 +2,13 @@
 #pragma once
 #include "api.h"
 
+enum { LONGEST_TOOLKIT = 95 };
+
 struct fleet {
     struct strs toolkits; /* traits, the newest last */
     struct strs gpus;     /* likewise */
 };
-struct fleet fleet_survey(const struct request *request, struct arena *arena);
+struct fleet fleet_survey(const struct server *server, const char *team, struct arena *arena);
 
 /* The newest toolkit whose version starts with `version`. Among equals, such as workers with other
  * system headers, `post` decides, so that load spreads and a repeated post finds its result. */

@@ -89,6 +89,7 @@ static bool was_cancelled(const struct store *store, const char *id)
 
 static void end_as_cancelled(struct post *post)
 {
+    post->ms = (uint64_t)post_age_ms(post);
     post->has_ended = true;
     err_set(&post->fault, ERR_CANCELLED, "the compile was cancelled");
 }
@@ -252,7 +253,6 @@ static bool watch(struct request *request, const struct holder *holder, int seco
         if (post->has_ended || left <= 0) {
             post->id = holder->id;
             post->label = arena_strdup(&request->arena, post->label);
-            post->toolkit = arena_strdup(&request->arena, post->toolkit);
             return true;
         }
         if (!request_wait(request, holder->wake, left < END_CHECK_MS ? (int)left : END_CHECK_MS))

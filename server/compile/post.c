@@ -1,6 +1,5 @@
 #include "compile/post.h"
 #include "base/clock.h"
-#include "compile/fleet.h"
 #include "compile/rounds.h"
 #include "dashboard/history.h"
 #include "job.h"
@@ -24,12 +23,17 @@ void post_encode(const struct post *post, struct buf *out)
         put_number(out, post->stages_run[tool]);
 }
 
+static bool set_toolkit(struct post *post, const char *toolkit)
+{
+    return toolkit && snprintf(post->toolkit, sizeof post->toolkit, "%s", toolkit) > 0;
+}
+
 bool post_decode(struct span bytes, struct post *post)
 {
     struct wire in = { bytes, false };
     *post = (struct post){ .id = get_text(&in) };
     post->label = get_text(&in);
-    post->toolkit = get_text(&in);
+    set_toolkit(post, get_text(&in));
     post->order = get_digest(&in);
     post->files = get_digest(&in);
     post->began_ms = (int64_t)get_below(&in, INT64_MAX);
@@ -40,6 +44,13 @@ bool post_decode(struct span bytes, struct post *post)
     for (enum tool tool = 0; tool < TOOLS && in.rest.n; tool++)
         post->stages_run[tool] = get_number(&in);
     return !in.bad;
+}
+
+int64_t post_age_ms(const struct post *post)
+{
+    /* It may have begun by another server's clock. */
+    int64_t ms = post->has_ended ? (int64_t)post->ms : clock_wall_ms() - post->began_ms;
+    return ms > 0 ? ms : 0;
 }
 
 bool post_read_verdict(const struct store *store, const struct digest *id, struct arena *arena,
@@ -95,7 +106,7 @@ static bool recall(struct post *post, struct request *request, const struct stor
     LIST_ADD(&arena, &graph.nodes)->stage = first_stage(post, &arena);
     *LIST_ADD(&arena, &outcome) =
         (struct node_outcome){ NODE_REUSED, .result.errors = verdict.diagnostics };
-    post->ms = (uint64_t)(clock_wall_ms() - post->began_ms);
+    post->ms = (uint64_t)post_age_ms(post);
     history_add(request->context, &(struct ended_job){ post->id, &request->token, &graph, &outcome,
                                                        NULL, (int64_t)post->ms });
     return post->has_ended = true;
@@ -140,7 +151,7 @@ bool post_begin(struct post *post, struct posting *posting, struct request *requ
     BUF(files);
     struct arena *arena = &request->arena;
     struct store store = api_team_store(request, request->token.team);
-    struct fleet fleet = fleet_survey(request, arena);
+    struct fleet fleet = fleet_survey(request->context, request->token.team, arena);
     struct tree tree = tree_of(posting);
     struct digest id;
     if (!add_gpus(&posting->order, &fleet, &request->token, err))
@@ -150,9 +161,9 @@ bool post_begin(struct post *post, struct posting *posting, struct request *requ
     *post = (struct post){ arena_copy(arena, join_new_secret().text, POST_ID_LETTERS),
                            posting->order.source, .order = digest_of(buf_span(&order)),
                            .files = digest_of(buf_span(&files)), .began_ms = clock_wall_ms() };
-    if (!(post->toolkit =
-              fleet_choose(&fleet, posting->toolkit, wants(&posting->order, ARTIFACT_SASS),
-                           &post->files, arena, err)))
+    if (!set_toolkit(post,
+                     fleet_choose(&fleet, posting->toolkit, wants(&posting->order, ARTIFACT_SASS),
+                                  &post->files, arena, err)))
         return false;
     if (recall(post, request, &store))
         return true;
@@ -197,9 +208,9 @@ static void end(struct post *post, const struct rounds *rounds, const struct dig
     join_parts(rounds, began_ms, &graph, &outcome);
     for (size_t i = 0; i < outcome.n; i++)
         post->stages_run[graph.nodes.at[i].stage.tool] += outcome.at[i].fate == NODE_RAN;
+    post->ms = (uint64_t)post_age_ms(post);
     post->has_ended = true;
     post->verdict = rounds->verdict_id;
-    post->ms = (uint64_t)(clock_wall_ms() - post->began_ms);
     if (!post->fault.code && !rounds->holds_once)
         store_set(&store, VERDICTS, key, digest_span(&post->verdict));
     history_add(job->server, &(struct ended_job){ post->id, job->token, &graph, &outcome,
@@ -207,12 +218,28 @@ static void end(struct post *post, const struct rounds *rounds, const struct dig
                                                   clock_ms() - began_ms });
 }
 
-static bool is_worth_another_try(struct rounds *rounds, const struct post_owner *owner,
-                                 struct err *fault)
+/* As when workers are replaced, and the new ones have the same release under another id. */
+static bool replace_lost_toolkit(struct post *post, const struct post_owner *owner)
 {
+    ARENA(arena);
+    struct err ignored;
+    struct fleet fleet = fleet_survey(owner->server, owner->token->team, &arena);
+    return !strs_has(&fleet.toolkits, post->toolkit) &&
+           set_toolkit(post, fleet_choose(&fleet, fleet_version(&arena, post->toolkit),
+                                          text_ends(post->toolkit, TOOLKIT_SASS), &post->files,
+                                          &arena, &ignored));
+}
+
+static bool is_worth_another_try(struct post *post, struct rounds *rounds)
+{
+    const struct post_owner *owner = rounds->owner;
+    struct err *fault = &post->fault;
+    if ((fault->code == ERR_NO_WORKER || fault->code == ERR_MISSING) &&
+        replace_lost_toolkit(post, owner))
+        return true;
     /* A front stage's result may have outlived its blobs, which only running it brings back. */
     if (fault->code == ERR_MISSING && !rounds->salt)
-        return (rounds->salt = rounds->post->id);
+        return (rounds->salt = post->id);
     if (fault->code == ERR_MISSING)
         return err_set(fault, ERR_FAULT,
                        "the farm keeps losing the compile's files; is its cache too small?");
@@ -224,17 +251,18 @@ void post_run(struct post *post, const struct post_owner *owner)
 {
     ARENA(arena);
     int64_t began_ms = clock_ms();
-    struct digest key = key_of(post, owner->server);
+    struct digest key;
     struct rounds rounds = { .salt = NULL };
     bool ok;
     do {
         arena_release(&arena);
+        key = key_of(post, owner->server);
         rounds = (struct rounds){ { &arena, owner->server, owner->token, post->id, owner->wake },
                                   post,
                                   owner,
                                   .salt = rounds.salt };
         ok = rounds_run(&rounds, &post->fault);
-    } while (!ok && is_worth_another_try(&rounds, owner, &post->fault));
+    } while (!ok && is_worth_another_try(post, &rounds));
     if (ok)
         post->fault = (struct err){ 0 };
     end(post, &rounds, &key, began_ms);

@@ -1,13 +1,14 @@
 /* post.h: a posted compile, from its files to its verdict (graph/front.h). */
 #pragma once
-#include "api.h"
+#include "compile/fleet.h"
 #include "compile/posting.h"
 
 enum { POST_ID_LETTERS = 32 };
 
 /* All that is known of one. Another server can take it up from this and the team's store. */
 struct post {
-    const char *id, *label, *toolkit;
+    const char *id, *label;
+    char toolkit[LONGEST_TOOLKIT + 1];
     struct digest order, files;
     int64_t began_ms; /* since 1970 */
 
@@ -19,6 +20,9 @@ struct post {
 void post_encode(const struct post *post, struct buf *out);
 /* Borrows the bytes. */
 bool post_decode(struct span bytes, struct post *post);
+
+/* Since it was posted, or until its end. */
+int64_t post_age_ms(const struct post *post);
 
 /* Chooses a toolkit. If the same was posted before, the post has then ended; otherwise its files
  * are in the store. */

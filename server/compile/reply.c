@@ -1,6 +1,4 @@
 #include "compile/reply.h"
-#include "base/clock.h"
-#include "compile/fleet.h"
 #include <openssl/evp.h>
 
 enum {
@@ -96,10 +94,9 @@ static const char *state_of(const struct post *post)
 bool reply_post(struct request *request, const struct post *post, struct err *err)
 {
     struct arena *arena = &request->arena;
-    int64_t ms = post->ms ? (int64_t)post->ms : clock_wall_ms() - post->began_ms;
     request->json = json_pack("{s:s,s:s,s:o,s:I}", "id", post->id, "state", state_of(post),
                               "toolkit", json_text(fleet_version(arena, post->toolkit)), "ms",
-                              (json_int_t)(ms > 0 ? ms : 0));
+                              (json_int_t)post_age_ms(post));
     if (!post->has_ended) {
         request->status = HTTP_ACCEPTED;
         strs_add_all(arena, &request->headers,

@@ -98,7 +98,7 @@ static bool cancel(struct request *request, struct err *err)
 
 static bool list_compilers(struct request *request, struct err *err)
 {
-    struct fleet fleet = fleet_survey(request, &request->arena);
+    struct fleet fleet = fleet_survey(request->context, request->token.team, &request->arena);
     (void)err;
     request->json = fleet_describe(&fleet);
     return true;

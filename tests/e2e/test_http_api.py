@@ -400,6 +400,18 @@ def test_hanging_up_cancels_and_kept_compiles_have_a_limit(own_farm, fake_nvcc):
     assert caller.cancel(caller.post(SMALL, wait=0, status=202, **SLOW))
 
 
+def test_a_compile_outlasts_the_workers_that_it_began_on(own_farm, fake_nvcc):
+    """The second worker has the same release, but another ptxas."""
+    caller, old = Caller(own_farm, own_farm.token("client")), add_slow_worker(own_farm, fake_nvcc)
+    slow = caller.post(SMALL, wait=0, status=202, **SLOW)
+    wait_for_ptxas(own_farm, old)
+    own_farm.add_worker()
+    old.process.terminate()
+    wait_until(lambda: "draining" in [worker["state"] for worker in own_farm.status()["workers"]])
+    old.stop()
+    assert "sleep:100" in caller.show(slow, "?wait=120")["diagnostics"]
+
+
 def test_evicted_blobs_are_made_again_and_a_distrusted_worker_is_not_believed(tmp_path):
     with Farm(tmp_path, shared=False) as farm:
         worker = farm.add_worker()

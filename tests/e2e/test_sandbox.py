@@ -12,7 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, KERNELS, ROOT, SMALL, THREE_ARCHS, Farm, clean_env, run, wait_until
+from harness import (
+    BIN,
+    KERNELS,
+    ROOT,
+    SMALL,
+    THREE_ARCHS,
+    Farm,
+    clean_env,
+    files_in,
+    run,
+    wait_until,
+)
 
 HERE = Path(__file__).parent
 CLONE_NEWUSER = 0x10000000
@@ -345,3 +356,25 @@ def test_a_real_gpu_works_under_landlock(new_client, own_farm):
     client = new_client(own_farm.token("client"))
     for options in ([], ["--sanitize", "memcheck"]):
         assert "PASS" in client.rnvcc("smoke", KERNELS / "vector_add.cu", *options).stdout
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_stage_finds_nothing_of_the_one_before(pools, user_of, fake_nvcc, sandbox):
+    client, jobs = user_of(sandbox), pools(sandbox).worker.data / "jobs"
+
+    def idle_roots():
+        with contextlib.suppress(OSError):
+            roots = [
+                root
+                for root in jobs.iterdir()
+                if (root / client.dir.parent.relative_to("/")).exists()
+            ]
+            return not any(files_in(root) for root in roots) and set(roots)
+
+    litter = ["folder:sub", "folder:/.rnvcc/tmp/sub", "create:/.rnvcc/tmp/sub/file"]
+    assert set(outcomes(as_stage(client, fake_nvcc, litter), litter).values()) == {"worked"}
+    kept = wait_until(idle_roots)
+    looks = ["look:sub", "look:/.rnvcc/tmp/sub"]
+    assert set(outcomes(as_stage(client, fake_nvcc, looks), looks).values()) == {"failed"}
+    assert client.stats()["calls"] == {"remote": 2}
+    assert wait_until(idle_roots) == kept
