@@ -4,6 +4,8 @@
 #include "net/pack.h"
 #include <sys/eventfd.h>
 
+enum { MOST_OFFER_BYTES = 256 << 10 };
+
 static struct worker_name get_worker(struct request *request)
 {
     return (struct worker_name){ request->token.id, get_text(&request->in) };
@@ -15,6 +17,9 @@ bool api_poll(struct request *request, struct err *err)
     struct poll poll = { .team = request->token.team, .offer = get_bytes(&request->in) };
     struct wire in = { poll.offer, false };
     struct worker_offer offer;
+    if (poll.offer.n > MOST_OFFER_BYTES)
+        return err_set(err, ERR_LIMIT, "the worker's offer is past the limit of %d KiB",
+                       MOST_OFFER_BYTES >> 10);
     poll.running = task_ids_decode(&request->in, &request->arena);
     offer_decode(&in, &request->arena, &offer);
     if (!wire_end(&request->in, "the poll", err) || !wire_end(&in, "the worker's offer", err))

@@ -15,6 +15,18 @@ static bool is_trusted(void *tokens, const char *kind, struct span value)
     return !tokens_count_distrusted(tokens, result.worker);
 }
 
+static bool open_queue(struct backends *backends, struct server *server, struct arena *arena,
+                       struct err *err)
+{
+    BUF(ignored);
+    struct queue *queue = &backends->queue;
+    bool has_both = backends->s3 && backends->queue_url;
+    queue->farm_exists = has_both && s3_get(backends->s3, FARM_OBJECT, &ignored, err);
+    return queue_remember(server->data_dir, backends->queue_url, err) &&
+           queue_open(queue, arena, server->data_dir, server->tokens, err) &&
+           (!has_both || s3_put(backends->s3, FARM_OBJECT, span_of("rnvcc\n"), err));
+}
+
 bool backends_open(struct backends *backends, struct server *server, struct arena *arena,
                    struct err *err)
 {
@@ -22,10 +34,9 @@ bool backends_open(struct backends *backends, struct server *server, struct aren
     struct queue *queue = &backends->queue;
     server->scheduler = scheduler_new(clock_ms(), (int64_t)backends->worker_wait_s * 1000);
     if (!(server->tokens = tokens_open(data, err)) ||
-        !queue_remember(data, backends->queue_url, err) ||
-        !queue_open(queue, arena, data, server->tokens, err) ||
-        !authority_open(&server->authority, arena, data, err) ||
         (backends->store_url && !(backends->s3 = s3_open(backends->store_url, err))) ||
+        !open_queue(backends, server, arena, err) ||
+        !authority_open(&server->authority, arena, data, err) ||
         !(server->stores =
               store_root_open(arena, path_join(arena, data, "cache"), backends->cache_size, err)))
         return false;
@@ -42,10 +53,10 @@ bool backends_open(struct backends *backends, struct server *server, struct aren
     return (backends->ledger = redis_ledger_start(queue->redis, server->scheduler, store, err));
 }
 
-void backends_tend(struct backends *backends, struct server *server)
+void backends_tend(struct server *server)
 {
-    if (backends->queue.redis)
-        redis_tokens_refresh(backends->queue.tokens, true);
+    struct err ignored;
+    tokens_refresh(server->tokens, true, &ignored);
     store_root_trim(server->stores);
 }
 

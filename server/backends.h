@@ -16,5 +16,5 @@ struct backends {
 bool backends_open(struct backends *backends, struct server *server, struct arena *arena,
                    struct err *err);
 /* Call it a few times a second. It may block. */
-void backends_tend(struct backends *backends, struct server *server);
+void backends_tend(struct server *server);
 void backends_close(struct backends *backends, struct server *server);

@@ -4,13 +4,20 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-enum { MOST_STRANGERS = 1024, STRANGER_MS = 10000, DEFAULT_RATE = 2000, RATE_CELLS = 1 << 14 };
+enum {
+    MOST_STRANGERS = 1024,
+    STRANGER_MS = 10000,
+    DEFAULT_RATE = 2000,
+    RATE_CELLS = 1 << 14,
+    MOST_CONNECTIONS_OF_A_CLIENT = 4096
+};
 
 struct visitor {
     TAILQ_ENTRY(visitor) link;
     int socket;
     int64_t since_ms;
     bool is_stranger;
+    unsigned *counted_in;
 };
 
 struct gate {
@@ -22,6 +29,7 @@ struct gate {
         uint64_t token, requests;
         int64_t second;
     } rates[RATE_CELLS];
+    unsigned connections[RATE_CELLS];
 };
 
 struct gate *gate_new(void)
@@ -67,15 +75,34 @@ struct visitor *gate_enter(struct gate *gate, int socket, int64_t now_ms)
     return visitor;
 }
 
-void gate_recognise(struct gate *gate, struct visitor *visitor)
+static void count_in(struct visitor *visitor, unsigned *count)
 {
+    if (visitor->counted_in)
+        --*visitor->counted_in;
+    if ((visitor->counted_in = count))
+        ++*count;
+}
+
+bool gate_recognise(struct gate *gate, struct visitor *visitor, const struct token *token,
+                    struct err *err)
+{
+    unsigned *count = &gate->connections[digest_number(&token->id) % RATE_CELLS];
     LOCKED(&gate->lock);
+    if (token->role != ROLE_WORKER && visitor->counted_in != count) {
+        if (*count >= MOST_CONNECTIONS_OF_A_CLIENT)
+            return err_set(err, ERR_BUSY, "the token '%s' is at its limit of %d connections",
+                           token->name, MOST_CONNECTIONS_OF_A_CLIENT);
+        count_in(visitor, count);
+    }
     strike_off(gate, visitor);
+    return true;
 }
 
 void gate_leave(struct gate *gate, struct visitor *visitor)
 {
-    gate_recognise(gate, visitor);
+    LOCKED(&gate->lock);
+    strike_off(gate, visitor);
+    count_in(visitor, NULL);
     free(visitor);
 }
 

@@ -8,7 +8,9 @@ void gate_free(struct gate *gate);
 /* A connection is a stranger until it shows a token. Strangers are shut when they have stayed too
  * long, and the oldest when there are too many. */
 struct visitor *gate_enter(struct gate *gate, int socket, int64_t now_ms);
-void gate_recognise(struct gate *gate, struct visitor *visitor);
+/* Fails with ERR_BUSY if the token has too many connections. */
+bool gate_recognise(struct gate *gate, struct visitor *visitor, const struct token *token,
+                    struct err *err);
 /* Call it before the socket is closed. */
 void gate_leave(struct gate *gate, struct visitor *visitor);
 void gate_tick(struct gate *gate, int64_t now_ms);

@@ -157,10 +157,11 @@ static bool authorise(const struct http *http, struct exchange *exchange, struct
         return err_set(err, ERR_FORBIDDEN,
                        "the token '%s' has the role %s, but this needs the role %s", token->name,
                        role_name(token->role), access == WORKERS ? "worker" : "client");
-    gate_recognise(http->gate,
-                   MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-                       ->socket_context);
-    return gate_count_request(http->gate, token, clock_ms(), err);
+    struct visitor *visitor =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context;
+    return gate_recognise(http->gate, visitor, token, err) &&
+           gate_count_request(http->gate, token, clock_ms(), err);
 }
 
 static uint64_t stated_length(const struct request *request)

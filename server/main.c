@@ -167,7 +167,7 @@ static void *keep_house(void *context)
     struct process *process = context;
     const struct settings *settings = &process->settings;
     for (struct err err; !process->has_drained; clock_sleep_ms(TICK_MS)) {
-        backends_tend(&process->backends, &process->server);
+        backends_tend(&process->server);
         if (settings->cert && !certificate_use_files(settings->cert, settings->key, &err))
             LOG("error", "message", err.text);
     }

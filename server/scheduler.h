@@ -24,7 +24,11 @@ bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
 
 /* News for all of a farm's servers, this one too. It may be lost. `hear` runs on any thread, and
  * must not call the scheduler. */
-enum topic { TOPIC_JOB_ENDED, TOPIC_BLOB_LOST, TOPICS };
+enum topic {
+    TOPIC_JOB_ENDED,
+    TOPIC_BLOB_LOST, /* empty if any may have been */
+    TOPICS
+};
 void scheduler_listen(struct scheduler *scheduler, enum topic topic,
                       void (*hear)(void *context, struct span news), void *context);
 void scheduler_announce(struct scheduler *scheduler, enum topic topic, struct span news);

@@ -1,6 +1,8 @@
 #include "tokens.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
+#include "net/protocol.h"
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -23,7 +25,8 @@ struct tokens {
     pthread_mutex_t lock;
     sqlite3 *db;
     sqlite3_stmt *find, *count_distrusted;
-    void (*refresh)(void *context, bool has_own_change);
+    tokens_refresher *refresh;
+    _Atomic int64_t refreshed_ms;
     void *refresh_context;
 };
 
@@ -134,17 +137,19 @@ static bool is_team_name(const char *name)
     return n && n <= LONGEST_TEAM && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == n;
 }
 
-void tokens_share(struct tokens *tokens, void (*refresh)(void *context, bool has_own_change),
-                  void *context)
+void tokens_share(struct tokens *tokens, tokens_refresher *refresh, void *context)
 {
     tokens->refresh = refresh;
     tokens->refresh_context = context;
+    tokens->refreshed_ms = clock_ms();
 }
 
-static void refresh(struct tokens *tokens, bool has_own_change)
+bool tokens_refresh(struct tokens *tokens, bool has_own_change, struct err *err)
 {
-    if (tokens->refresh)
-        tokens->refresh(tokens->refresh_context, has_own_change);
+    if (tokens->refresh && !tokens->refresh(tokens->refresh_context, has_own_change, err))
+        return false;
+    tokens->refreshed_ms = clock_ms();
+    return true;
 }
 
 static bool merge_one(struct tokens *tokens, const struct token *token, struct err *err)
@@ -196,7 +201,8 @@ bool tokens_add(struct tokens *tokens, const struct token *token, const char *se
                        token->name);
     if (!tokens_merge(tokens, &(struct token_list){ &added, 1, 1 }, err))
         return false;
-    refresh(tokens, true);
+    /* If that fails, a later refresh passes it on. */
+    tokens_refresh(tokens, true, err);
     return true;
 }
 
@@ -265,13 +271,18 @@ bool tokens_check(struct tokens *tokens, const char *secret, struct arena *arena
                   struct token *token, struct err *err)
 {
     struct digest id = digest_of(span_of(secret));
-    refresh(tokens, false);
+    struct err stale = { 0 };
+    bool is_fresh = tokens_refresh(tokens, false, &stale);
     LOCKED(&tokens->lock);
     sqlite3_bind_blob(tokens->find, 1, id.bytes, sizeof id.bytes, NULL);
     int step = sqlite3_step(tokens->find);
     if (step == SQLITE_ROW)
         *token = read_token(tokens->find, arena);
     sqlite3_reset(tokens->find);
+    bool may_go_on = step == SQLITE_ROW && stale.code == ERR_UNREACHABLE &&
+                     clock_ms() - tokens->refreshed_ms < SILENCE_MS;
+    if (!is_fresh && !may_go_on)
+        return err_set(err, ERR_UNREACHABLE, "the server cannot check tokens: %s", stale.text);
     if (step == SQLITE_DONE)
         return err_set(err, ERR_TOKEN, "the farm does not know this token; get a new join string");
     if (step != SQLITE_ROW)

@@ -35,9 +35,11 @@ bool token_has_expired(const struct token *token);
 
 struct tokens *tokens_open(const char *data_dir, struct err *err);
 void tokens_release(struct tokens **tokens);
-/* `refresh` brings in the changes of other servers, before each check and after each addition. */
-void tokens_share(struct tokens *tokens, void (*refresh)(void *context, bool has_own_change),
-                  void *context);
+/* Brings in the changes of other servers, before each check and after each addition. A failure
+ * other than ERR_UNREACHABLE means that there is a change which could not be brought in. */
+typedef bool tokens_refresher(void *context, bool has_own_change, struct err *err);
+void tokens_share(struct tokens *tokens, tokens_refresher *refresh, void *context);
+bool tokens_refresh(struct tokens *tokens, bool has_own_change, struct err *err);
 
 bool tokens_add(struct tokens *tokens, const struct token *token, const char *secret,
                 struct err *err);
@@ -50,7 +52,8 @@ bool tokens_list(struct tokens *tokens, struct arena *arena, struct token_list *
                  struct err *err);
 /* Grows with every change. */
 uint64_t tokens_count_facts(struct tokens *tokens);
-/* Fails with ERR_TOKEN if the secret is unknown, revoked or expired. */
+/* Fails with ERR_TOKEN if the secret is unknown, revoked or expired, and with ERR_UNREACHABLE if
+ * this server cannot know. */
 bool tokens_check(struct tokens *tokens, const char *secret, struct arena *arena,
                   struct token *token, struct err *err);
 /* How many tokens of that name, or of any if it is NULL, are distrusted. */

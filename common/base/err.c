@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const char *const names[ERR_CODES] = { "none",        "system",    "invalid",  "limit",
-                                              "unreachable", "untrusted", "token",    "forbidden",
-                                              "version",     "not-found", "missing",  "busy",
-                                              "no-worker",   "fault",     "cancelled" };
+static const char *const names[ERR_CODES] = { "none",        "system",    "invalid",   "limit",
+                                              "unreachable", "untrusted", "token",     "forbidden",
+                                              "version",     "not-found", "missing",   "busy",
+                                              "no-worker",   "fault",     "cancelled", "memory" };
 
 static void compose(struct err *err, const char *cause, const char *format, va_list args)
 {

@@ -20,6 +20,7 @@ enum err_code {
     ERR_NO_WORKER,
     ERR_FAULT, /* a stage was lost to its machine, not to its input */
     ERR_CANCELLED,
+    ERR_MEMORY, /* a stage outgrew its worker */
     ERR_CODES
 };
 

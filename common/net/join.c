@@ -7,7 +7,8 @@
 
 bool join_check_url(const char *url, struct err *err)
 {
-    if (!text_starts(url, "https://") || !url[strlen("https://")] || strpbrk(url, ",@?# \t\r\n"))
+    if (!text_starts(url, "https://") || strchr("/:", url[strlen("https://")]) ||
+        strpbrk(url, ",@?# \t\r\n"))
         return err_set(err, ERR_INVALID, "a farm's URL has the form https://HOST:PORT");
     return true;
 }
@@ -32,7 +33,7 @@ bool join_parse(struct span text, struct arena *arena, struct join *join, struct
                        "the join string is cut short or altered: it has a URL and two groups of 64 "
                        "hexadecimal digits, between commas");
     join->url = parts.at[1];
-    if (text_ends(join->url, "/"))
+    while (text_ends(join->url, "/"))
         join->url = arena_copy(arena, join->url, strlen(join->url) - 1);
     join->secret = parts.at[3];
     return join_check_url(join->url, err);

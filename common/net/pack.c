@@ -32,6 +32,17 @@ static bool too_large(struct err *err)
                    MOST_MESSAGE_BYTES >> 20);
 }
 
+/* A store learns that a blob is lost by looking at it, and all are then sent again in one round. */
+static void look_at_the_rest(const struct store *store, const struct digest *id,
+                             const struct digest *end, const struct err *first)
+{
+    for (struct err err = *first; id < end && err.code == ERR_MISSING; id++) {
+        VIEW(blob);
+        if (digest_is_set(id))
+            store_view(store, id, &blob, &err);
+    }
+}
+
 bool pack_from_store(struct buf *out, const struct store *store, const struct digests *ids,
                      struct err *err)
 {
@@ -41,8 +52,10 @@ bool pack_from_store(struct buf *out, const struct store *store, const struct di
         VIEW(blob);
         if (!digest_is_set(id) || !map_mark(&arena, &packed, digest_span(id)))
             continue;
-        if (!store_view(store, id, &blob, err))
+        if (!store_view(store, id, &blob, err)) {
+            look_at_the_rest(store, id + 1, ids->at + ids->n, err);
             return false;
+        }
         if (out->n + blob.bytes.n > MOST_MESSAGE_BYTES)
             return too_large(err);
         pack_begin_blob(out, id);

@@ -39,6 +39,7 @@ void offer_encode(const struct worker_offer *offer, struct buf *out)
     put_digests(out, &offer->tools);
     put_texts(out, &offer->toolchains);
     put_texts(out, &offer->gpus);
+    put_number(out, offer->is_retiring);
     put_texts(out, &offer->traits);
 }
 
@@ -53,6 +54,7 @@ void offer_decode(struct wire *in, struct arena *arena, struct worker_offer *off
     offer->tools = get_digests(in, arena);
     offer->toolchains = get_texts(in, arena);
     offer->gpus = get_texts(in, arena);
+    offer->is_retiring = get_below(in, 2);
     offer->traits = get_texts(in, arena);
 }
 

@@ -35,7 +35,8 @@ struct worker_offer {
     struct digests tools;   /* files that it need not be sent */
     struct strs toolchains; /* for people */
     struct strs gpus;       /* each "sm_NN MODEL" */
-    struct strs traits;     /* see graph/traits.h */
+    bool is_retiring;
+    struct strs traits; /* see graph/traits.h */
 };
 void offer_encode(const struct worker_offer *offer, struct buf *out);
 void offer_decode(struct wire *in, struct arena *arena, struct worker_offer *offer);

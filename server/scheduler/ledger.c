@@ -192,14 +192,26 @@ void ledger_lose(struct scheduler *scheduler, const struct err *why)
         pthread_cond_signal(&barrier->passed);
 }
 
-bool ledger_has_one_store(struct scheduler *scheduler)
+uint64_t ledger_sum_of_other_stores(struct scheduler *scheduler)
 {
     const struct peer *peer;
+    uint64_t sum = 0;
     LOCKED(&scheduler->lock);
     LIST_FOREACH (peer, &scheduler->peers, link)
-        if (peer->record.version && !digest_equal(&peer->store, &scheduler->store))
-            return false;
-    return true;
+        if (!digest_equal(&peer->store, &scheduler->store))
+            sum += peer->record.version;
+    return sum;
+}
+
+bool ledger_has_room(struct scheduler *scheduler, struct err *err)
+{
+    const struct peer *peer;
+    size_t count = 0;
+    LOCKED(&scheduler->lock);
+    LIST_FOREACH (peer, &scheduler->peers, link)
+        count++;
+    return count <= MOST_SERVERS ||
+           err_set(err, ERR_LIMIT, "the farm is at its limit of %d servers", MOST_SERVERS);
 }
 
 void ledger_share(struct scheduler *scheduler, const struct digest *store)
@@ -253,8 +265,13 @@ void ledger_load(struct scheduler *scheduler, const struct kept_records *records
     scheduler->grace_until_ms = scheduler->now_ms + GRACE_MS;
     scheduler->should_dispatch = true;
     peer_renew(scheduler);
-    LIST_FOREACH (task, &scheduler->tasks, of_all)
+    LIST_FOREACH (task, &scheduler->tasks, of_all) {
         task->record.is_pending = false;
+        /* It may have run before a failover, in which case its server is about to withdraw it. */
+        if (*task->work.needs.gpu)
+            task->not_before_ms = scheduler->grace_until_ms;
+    }
+    news_apply(scheduler, &(struct change){ .after = TOPIC_BLOB_LOST });
     tasks_settle(scheduler);
 }
 

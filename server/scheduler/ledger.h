@@ -18,8 +18,11 @@ struct kept_records LIST_OF(struct kept_record);
 
 /* From now on, changes go through a ledger, which is out of reach until ledger_load. */
 void ledger_share(struct scheduler *scheduler, const struct digest *store);
-/* Whether every other server has named the same store. */
-bool ledger_has_one_store(struct scheduler *scheduler);
+/* Of the versions of the servers that have named another store: 0 if there are none, and another
+ * number once one of them has renewed its record. */
+uint64_t ledger_sum_of_other_stores(struct scheduler *scheduler);
+/* Fails if this server would be one too many. */
+bool ledger_has_room(struct scheduler *scheduler, struct err *err);
 /* Replaces the copy. Changes that were proposed before are forgotten, and proposed again if they
  * are still needed. */
 void ledger_load(struct scheduler *scheduler, const struct kept_records *records);

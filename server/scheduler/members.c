@@ -153,6 +153,7 @@ void worker_apply(struct scheduler *scheduler, const struct change *change)
     worker->seen_ms = scheduler->now_ms;
     if (change->body.n)
         read_body(worker, change->body);
+    worker->is_retiring |= worker->offer.is_retiring;
 }
 
 /* Silence is measured up to the last change heard, so that our own outage loses nobody. A renewal

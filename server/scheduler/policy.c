@@ -44,17 +44,26 @@ static bool is_aside(const struct scheduler *scheduler, const struct worker *wor
     return scheduler->now_ms < worker->aside_until_ms;
 }
 
-enum wanted { ANY, ANY_IF_SENT, SOUND };
+struct wanted {
+    bool if_sent, not_aside;
+    uint64_t memory;
+};
 
 static bool some_worker_can_run(struct scheduler *scheduler, const struct needs *needs,
-                                enum wanted wanted)
+                                struct wanted wanted)
 {
     const struct worker *worker;
     LIST_FOREACH (worker, &scheduler->workers, link)
-        if (!(wanted == SOUND && is_aside(scheduler, worker)) &&
-            can_run(worker, needs, wanted == ANY_IF_SENT))
+        if (!(wanted.not_aside && is_aside(scheduler, worker)) &&
+            worker->offer.memory >= wanted.memory && can_run(worker, needs, wanted.if_sent))
             return true;
     return false;
+}
+
+bool policy_has_worker_with(struct scheduler *scheduler, const struct task *task, uint64_t memory)
+{
+    return some_worker_can_run(scheduler, &task->work.needs,
+                               (struct wanted){ .not_aside = true, .memory = memory });
 }
 
 static uint64_t free_slots(const struct worker *worker)
@@ -92,7 +101,7 @@ static uint64_t merit(const struct scheduler *scheduler, const struct worker *wo
     return merit << 32 | free_slots(worker);
 }
 
-/* A worker that is set aside gets only what no other could run. */
+/* A worker that is set aside or too small gets only what no other could run. */
 static struct worker *choose_worker(struct scheduler *scheduler, const struct workers *waiting,
                                     const struct task *task)
 {
@@ -107,8 +116,11 @@ static struct worker *choose_worker(struct scheduler *scheduler, const struct wo
             best_merit = own;
         }
     }
-    bool others_may = best && is_aside(scheduler, best) &&
-                      some_worker_can_run(scheduler, &task->work.needs, SOUND);
+    if (!best)
+        return NULL;
+    bool is_small = task->state.memory > best->offer.memory && task->state.memory != UNKNOWN_PEAK;
+    bool others_may = (is_small || is_aside(scheduler, best)) &&
+                      policy_has_worker_with(scheduler, task, is_small ? task->state.memory : 0);
     return others_may ? NULL : best;
 }
 
@@ -122,13 +134,13 @@ bool task_goes_before(const struct task *a, const struct task *b)
 }
 
 /* NULL if the user is at the quota. */
-static struct task *next_in(const struct lane *lane)
+static struct task *next_in(const struct scheduler *scheduler, const struct lane *lane)
 {
     struct task *task = TAILQ_FIRST(&lane->tasks);
     uint64_t quota = task->work.needs.most_slots;
     if (quota && task->share->running >= quota)
         return NULL;
-    while (task && task->record.is_pending)
+    while (task && (task->record.is_pending || scheduler->now_ms < task->not_before_ms))
         task = TAILQ_NEXT(task, link);
     return task;
 }
@@ -151,7 +163,7 @@ static void reserve_for_the_starving(struct scheduler *scheduler, const struct w
 {
     const struct lane *lane;
     LIST_FOREACH (lane, &scheduler->lanes, link) {
-        const struct task *task = next_in(lane);
+        const struct task *task = next_in(scheduler, lane);
         if (!task || scheduler->now_ms - task->since_ms < STARVING_MS || *task->work.needs.gpu)
             continue;
         EACH (worker, waiting)
@@ -187,7 +199,7 @@ void policy_dispatch(struct scheduler *scheduler)
         struct worker *chosen = NULL, *worker;
         const struct lane *lane;
         LIST_FOREACH (lane, &scheduler->lanes, link)
-            if ((task = next_in(lane)) && (!best || task_goes_before(task, best)) &&
+            if ((task = next_in(scheduler, lane)) && (!best || task_goes_before(task, best)) &&
                 (worker = choose_worker(scheduler, &waiting, task))) {
                 best = task;
                 chosen = worker;
@@ -201,9 +213,9 @@ void policy_dispatch(struct scheduler *scheduler)
 bool policy_is_hopeless(struct scheduler *scheduler, const struct task *task, struct err *why)
 {
     const struct needs *needs = &task->work.needs;
-    if (some_worker_can_run(scheduler, needs, ANY))
+    if (some_worker_can_run(scheduler, needs, (struct wanted){ 0 }))
         return false;
-    if (some_worker_can_run(scheduler, needs, ANY_IF_SENT))
+    if (some_worker_can_run(scheduler, needs, (struct wanted){ .if_sent = true }))
         return !err_set(why, ERR_MISSING, "no worker has this stage's tools");
     if (scheduler->now_ms < scheduler->grace_until_ms || scheduler->outage.code ||
         scheduler->now_ms - task->since_ms < scheduler->worker_wait_ms)

@@ -145,6 +145,22 @@ bool scheduler_find_task(struct scheduler *scheduler, const struct worker_name *
     return true;
 }
 
+static void propose_more_room(struct scheduler *scheduler, struct task *task,
+                              const struct event *event)
+{
+    struct task_state state = task->state;
+    struct event final = *event;
+    state.lease = 0;
+    state.memory = task->worker->offer.memory + 1;
+    state.strikes += STRIKES_FOR_A_BROKEN_MACHINE;
+    final.fault.code = ERR_LIMIT;
+    if (!*task->work.needs.gpu && state.strikes < MOST_STRIKES &&
+        policy_has_worker_with(scheduler, task, state.memory))
+        task_propose(scheduler, task, &state, NULL);
+    else
+        task_propose_end(scheduler, task, &final);
+}
+
 static void propose_report(struct scheduler *scheduler, struct task *task,
                            const struct event *event)
 {
@@ -152,6 +168,8 @@ static void propose_report(struct scheduler *scheduler, struct task *task,
     state.early = event->early;
     if (event->kind == EVENT_EARLY)
         task_propose(scheduler, task, &state, NULL);
+    else if (event->fault.code == ERR_MEMORY)
+        propose_more_room(scheduler, task, event);
     else if (event->fault.code == ERR_FAULT)
         task_propose_retry(scheduler, task, STRIKES_FOR_A_CRASH, &event->fault);
     else if (event->fault.code == ERR_SYSTEM)

@@ -107,14 +107,14 @@ void seat_close(struct seat *seat)
 }
 
 /* An edited file needs about as much memory as it did before the edit. */
-static size_t peak_cell_of(const struct seat *seat, const struct stage *stage)
+static uint64_t peak_name_of(const struct seat *seat, const struct stage *stage)
 {
     BUF(name);
     put_text(&name, seat->team);
     put_number(&name, stage->tool);
     put_text(&name, stage->inputs.n ? stage->inputs.at[0].path : "");
     struct digest digest = digest_of(buf_span(&name));
-    return digest_number(&digest) % PEAK_CELLS;
+    return digest_number(&digest);
 }
 
 static void describe_work(const struct seat *seat, const struct demand *demand, struct buf *body)
@@ -129,7 +129,7 @@ static void describe_work(const struct seat *seat, const struct demand *demand, 
                                      seat->job_id,
                                      seat->order,
                                      demand->urgency,
-                                     peak_cell_of(seat, demand->stage),
+                                     peak_name_of(seat, demand->stage),
                                      buf_span(&stage) };
     EACH (trait, &demand->traits)
         strs_add(&arena, &work.needs.traits, *trait);

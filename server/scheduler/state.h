@@ -95,7 +95,7 @@ struct needs {
 struct request_for_work {
     struct needs needs;
     const char *job_id;
-    uint64_t order, urgency, peak_cell;
+    uint64_t order, urgency, peak_name;
     struct span stage;
 };
 
@@ -124,7 +124,7 @@ struct task {
     struct tasks *list;
     struct lane *lane;
     struct worker *worker;
-    int64_t since_ms;
+    int64_t since_ms, not_before_ms;
     uint64_t proposed_lease;
     bool is_newly_leased; /* by this server, which has yet to send it */
 
@@ -185,7 +185,9 @@ struct scheduler {
     LIST_HEAD(, task) tasks;
     LIST_HEAD(, lane) lanes;
     struct tasks finished;
-    uint64_t peaks[PEAK_CELLS];
+    struct peak {
+        uint64_t name, memory;
+    } peaks[PEAK_CELLS];
     struct {
         void (*hear)(void *context, struct span news);
         void *context;
@@ -270,6 +272,7 @@ void task_put_aside_as_finished(struct scheduler *scheduler, struct task *task);
 bool worker_serves(const struct worker *worker, const char *team);
 bool worker_has_tool(const struct worker *worker, const struct digest *id);
 bool task_goes_before(const struct task *a, const struct task *b);
+bool policy_has_worker_with(struct scheduler *scheduler, const struct task *task, uint64_t memory);
 void policy_dispatch(struct scheduler *scheduler);
 /* True, with the reason, if no worker will run it. */
 bool policy_is_hopeless(struct scheduler *scheduler, const struct task *task, struct err *why);

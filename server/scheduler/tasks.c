@@ -15,7 +15,7 @@ void work_encode(const struct request_for_work *work, struct buf *out)
     put_text(out, work->job_id);
     put_number(out, work->order);
     put_number(out, work->urgency);
-    put_number(out, work->peak_cell);
+    put_number(out, work->peak_name);
     put_bytes(out, work->stage);
 }
 
@@ -36,7 +36,7 @@ static void read_body(struct task *task, struct span body)
     work->job_id = get_text(&in);
     work->order = get_number(&in);
     work->urgency = get_number(&in);
-    work->peak_cell = get_below(&in, PEAK_CELLS);
+    work->peak_name = get_number(&in);
     work->stage = get_bytes(&in);
 }
 
@@ -70,14 +70,20 @@ struct task *task_find(struct scheduler *scheduler, const struct digest *key)
     return index_find(&scheduler->indexes[RECORD_TASK], key);
 }
 
+static struct peak *peak_of(struct scheduler *scheduler, const struct task *task)
+{
+    return &scheduler->peaks[task->work.peak_name % PEAK_CELLS];
+}
+
 struct task *task_new(struct scheduler *scheduler, const struct digest *key, struct span body)
 {
     struct task *task = index_add(&scheduler->indexes[RECORD_TASK], key, sizeof *task);
     read_body(task, body);
     task->share = share_hold(scheduler, &task->work.needs.user);
     task->since_ms = scheduler->now_ms;
+    const struct peak *peak = peak_of(scheduler, task);
     if (!*task->work.needs.gpu)
-        task->state.memory = scheduler->peaks[task->work.peak_cell] ?: UNKNOWN_PEAK;
+        task->state.memory = peak->name == task->work.peak_name ? peak->memory : UNKNOWN_PEAK;
     LIST_INSERT_HEAD(&scheduler->tasks, task, of_all);
     return task;
 }
@@ -201,7 +207,8 @@ static void finish(struct scheduler *scheduler, struct task *task, const struct 
     task_tell_watchers(task, event);
     if (event->kind == EVENT_RESULT) {
         task->finished_as = ++scheduler->stages_run;
-        scheduler->peaks[task->work.peak_cell] = event->result.peak_memory + 1;
+        *peak_of(scheduler, task) =
+            (struct peak){ task->work.peak_name, event->result.peak_memory };
     }
     if (!task->finished_as || !result_ok(&event->result) || *task->work.needs.gpu) {
         task_free(scheduler, task);

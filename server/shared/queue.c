@@ -1,4 +1,5 @@
 #include "shared/queue.h"
+#include "authority.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "data_dir.h"
@@ -37,6 +38,15 @@ bool queue_open(struct queue *queue, struct arena *arena, const char *data_dir,
         url.password = span_copy(arena, rest).at;
     queue->redis = redis_new(&url);
     queue->tokens = redis_tokens_new(queue->redis, tokens, data_dir);
+    bool has_ca =
+        !queue->farm_exists || file_is_regular(path_join(arena, data_dir, AUTHORITY_FILE));
+    if (!has_ca && !redis_has_authority(queue->redis, &has_ca, err))
+        return false;
+    if (!has_ca)
+        return err_set(
+            err, ERR_INVALID,
+            "Redis has lost the CA of the farm that uses this store. First start a server that has "
+            "its data folder, or for a new farm remove the store's object '" FARM_OBJECT "'");
     return redis_tokens_exchange(queue->tokens, err);
 }
 

@@ -2,7 +2,11 @@
 #pragma once
 #include "shared/redis_tokens.h"
 
+/* In a bucket, it shows that a farm with a queue has used it. */
+#define FARM_OBJECT "farm"
+
 struct queue {
+    bool farm_exists;    /* if set beforehand, no new CA is made */
     struct redis *redis; /* NULL for a server on its own */
     struct redis_tokens *tokens;
 };

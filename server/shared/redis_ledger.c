@@ -8,7 +8,13 @@
 #include <stdlib.h>
 
 #define RECORDS "rnvcc:" PROTOCOL_VERSION ":ledger"
-enum { RECONNECT_MS = 200, MOST_CHANGES_AT_ONCE = 512 };
+enum {
+    RECONNECT_MS = 200,
+    /* Redis drops a subscriber that is 8 MB behind for long, or 32 MB at all. */
+    BATCH_BYTES = 256 << 10,
+    /* A server that is alive renews its record within this time. */
+    SIGN_OF_LIFE_MS = 3000,
+};
 
 /* Each record has three fields: its version, its last change, and its last change with a body. */
 #define ACCEPT_SCRIPT                                                                              \
@@ -31,8 +37,12 @@ enum { RECONNECT_MS = 200, MOST_CHANGES_AT_ONCE = 512 };
     "  end\n"                                                                                      \
     "end\n"                                                                                        \
     "return 1"
-/* The mark shows where in the channel the records were read. */
-#define LOAD_SCRIPT "redis.call('PUBLISH', ARGV[1], ARGV[2]) return redis.call('HGETALL', KEYS[1])"
+/* The mark shows where in the channel the records were read. The write is so that a Redis that
+ * takes no writes counts as out of reach. */
+#define LOAD_SCRIPT                                                                                \
+    "redis.call('HSET', KEYS[1], 'x', '')\n"                                                       \
+    "redis.call('PUBLISH', ARGV[1], ARGV[2])\n"                                                    \
+    "return redis.call('HGETALL', KEYS[1])"
 
 struct redis_ledger {
     struct arena arena;
@@ -107,7 +117,8 @@ static bool send_changes(struct redis_ledger *ledger, struct span frames, struct
                                                          WORD("1"), WORD(RECORDS), ledger->channel);
         EACH (word, start)
             *LIST_ADD(&arena, &words) = *word;
-        for (struct span change; words.n < MOST_CHANGES_AT_ONCE && take_frame(&frames, &change);)
+        size_t before = frames.n;
+        for (struct span change; before - frames.n < BATCH_BYTES && take_frame(&frames, &change);)
             *LIST_ADD(&arena, &words) = change;
         REPLY(reply, redis_link_call(ledger->writer, &words, err));
         if (!reply)
@@ -185,6 +196,27 @@ static void ledger_free(struct redis_ledger *ledger)
     free(ledger);
 }
 
+static bool join_farm(struct redis_ledger *ledger, struct err *err)
+{
+    if (!connect_and_load(ledger, err) || !ledger_has_room(ledger->scheduler, err))
+        return false;
+    uint64_t before = ledger_sum_of_other_stores(ledger->scheduler);
+    if (!before)
+        return true;
+    /* The record may be that of a server that crashed. */
+    err_set(err, ERR_INVALID,
+            "another server on this queue keeps its blobs elsewhere; give each the same --store");
+    ledger_lose(ledger->scheduler, err);
+    disconnect(ledger);
+    clock_sleep_ms(SIGN_OF_LIFE_MS);
+    struct err mismatch = *err;
+    if (!connect_and_load(ledger, err))
+        return false;
+    uint64_t after = ledger_sum_of_other_stores(ledger->scheduler);
+    *err = mismatch;
+    return !after || after == before;
+}
+
 struct redis_ledger *redis_ledger_start(struct redis *redis, struct scheduler *scheduler,
                                         const char *store, struct err *err)
 {
@@ -195,10 +227,7 @@ struct redis_ledger *redis_ledger_start(struct redis *redis, struct scheduler *s
     ledger->channel = span_of(arena_printf(&ledger->arena, RECORDS ":%s", redis_database(redis)));
     struct digest name = digest_of(span_of(store));
     ledger_share(scheduler, &name);
-    if (!connect_and_load(ledger, err) ||
-        !(ledger_has_one_store(scheduler) || err_set(err, ERR_INVALID,
-                                                     "another server on this queue keeps its blobs "
-                                                     "elsewhere; give each the same --store"))) {
+    if (!join_farm(ledger, err)) {
         ledger_free(ledger);
         return NULL;
     }

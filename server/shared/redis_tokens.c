@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "base/thread.h"
 #include "base/wire.h"
-#include "net/log.h"
 #include <stdlib.h>
 
 #define FACTS "rnvcc:tokens"
@@ -56,7 +55,14 @@ static bool fact_decode(struct span bytes, struct token *token)
     return !in.bad;
 }
 
-bool redis_share_authority(struct redis *redis, const char *data_dir, struct err *err)
+bool redis_has_authority(struct redis *redis, bool *has_one, struct err *err)
+{
+    REPLY(count, redis_call(redis, WORDS(WORD("EXISTS"), WORD(AUTHORITY)), err));
+    *has_one = count && count->integer;
+    return count;
+}
+
+static bool share_authority(struct redis *redis, const char *data_dir, struct err *err)
 {
     ARENA(arena);
     struct authority own, farms;
@@ -72,10 +78,11 @@ bool redis_share_authority(struct redis *redis, const char *data_dir, struct err
     if (!had_one)
         return file_save_secret(path, reply_span(reply), err);
     return digest_equal(&own.pin, &farms.pin) ||
-           err_set(err, ERR_INVALID,
-                   "'%s' is not the CA of the farm in this Redis; to join that farm, start from an "
-                   "empty data folder, or else use another database",
-                   path);
+           err_set(
+               err, ERR_INVALID,
+               "'%s' is not the CA of the farm in this Redis. If this folder's farm is the right "
+               "one, stop the other servers and empty Redis; to join the other, use a new folder",
+               path);
 }
 
 struct redis_tokens *redis_tokens_new(struct redis *redis, struct tokens *tokens,
@@ -144,36 +151,27 @@ bool redis_tokens_exchange(struct redis_tokens *shared, struct err *err)
 {
     LOCKED(&shared->lock);
     /* First, so that the tokens of two farms are never mixed. */
-    return redis_share_authority(shared->redis, shared->data_dir, err) && exchange(shared, err);
+    return share_authority(shared->redis, shared->data_dir, err) && exchange(shared, err);
 }
 
-static bool has_changed(struct redis_tokens *shared)
+static bool is_current(struct redis_tokens *shared, bool look_for_own_change, struct err *err)
 {
-    struct err ignored;
-    REPLY(count, redis_call(shared->redis, WORDS(WORD("SCARD"), WORD(FACTS)), &ignored));
-    return count && ((uint64_t)count->integer != shared->shared_facts ||
-                     redis_failures(shared->redis) != shared->failures);
+    REPLY(count, redis_call(shared->redis, WORDS(WORD("SCARD"), WORD(FACTS)), err));
+    if (count)
+        err->code = ERR_NONE;
+    return count && (uint64_t)count->integer == shared->shared_facts &&
+           redis_failures(shared->redis) == shared->failures &&
+           (!look_for_own_change || tokens_count_facts(shared->tokens) == shared->own_facts);
 }
 
-static void exchange_if(struct redis_tokens *shared, bool (*is_due)(struct redis_tokens *))
+bool redis_tokens_refresh(void *context, bool has_own_change, struct err *err)
 {
-    struct err err;
-    if (!is_due(shared))
-        return;
+    struct redis_tokens *shared = context;
+    if (is_current(shared, has_own_change, err) || err->code)
+        return !err->code;
     /* Asked again, since many requests may have seen the same change. */
     LOCKED(&shared->lock);
-    if (is_due(shared) &&
-        !(redis_share_authority(shared->redis, shared->data_dir, &err) && exchange(shared, &err)) &&
-        err.code != ERR_UNREACHABLE)
-        LOG("error", "message", err.text);
-}
-
-static bool either_has_changed(struct redis_tokens *shared)
-{
-    return tokens_count_facts(shared->tokens) != shared->own_facts || has_changed(shared);
-}
-
-void redis_tokens_refresh(void *shared, bool look_for_own_change)
-{
-    exchange_if(shared, look_for_own_change ? either_has_changed : has_changed);
+    if (is_current(shared, has_own_change, err) || err->code)
+        return !err->code;
+    return share_authority(shared->redis, shared->data_dir, err) && exchange(shared, err);
 }

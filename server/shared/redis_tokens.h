@@ -9,10 +9,11 @@
 struct redis_tokens *redis_tokens_new(struct redis *redis, struct tokens *tokens,
                                       const char *data_dir);
 void redis_tokens_free(struct redis_tokens *shared);
-/* Takes what Redis has, gives what it lacks, and waits a moment for its replicas. */
+/* Takes what Redis has, gives what it lacks, and waits a moment for its replicas. It leaves the
+ * farm's CA in the data folder: the one in Redis, or else this server's own. */
 bool redis_tokens_exchange(struct redis_tokens *shared, struct err *err);
 /* The same, but only if there is a change, which takes one short command to learn. */
-void redis_tokens_refresh(void *shared, bool look_for_own_change);
+tokens_refresher redis_tokens_refresh;
 
-/* Leaves the farm's CA in the data folder: the one in Redis, or else this server's own. */
-bool redis_share_authority(struct redis *redis, const char *data_dir, struct err *err);
+/* Whether Redis holds a CA. */
+bool redis_has_authority(struct redis *redis, bool *has_one, struct err *err);

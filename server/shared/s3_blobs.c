@@ -29,7 +29,10 @@ static uint64_t memo_value(uint64_t name)
 static void forget(void *context, struct span news)
 {
     struct s3_blobs *blobs = context;
-    blobs->memo[get_number(&(struct wire){ news, false }) % MEMO_CELLS] = 0;
+    if (news.n)
+        blobs->memo[get_number(&(struct wire){ news, false }) % MEMO_CELLS] = 0;
+    for (size_t i = 0; !news.n && i < MEMO_CELLS; i++)
+        blobs->memo[i] = 0;
 }
 
 static enum blob_state state_of(void *context, const struct store *store, const struct digest *id)

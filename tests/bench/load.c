@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/thread.h"
 #include "graph/runner.h"
+#include "graph/traits.h"
 #include "net/farm.h"
 #include "net/pack.h"
 #include <stdatomic.h>
@@ -71,7 +72,7 @@ static void *work(void *join)
     }
     struct worker_offer own = { session,    session,    "simulated",
                                 load.slots, 1ULL << 40, .tools = tools };
-    strs_add(&arena, &own.traits, "mounts");
+    strs_add(&arena, &own.traits, TRAIT_MOUNTS);
     offer_encode(&own, &offer);
     put_bytes(&poll, buf_span(&offer));
     task_ids_encode(&(struct task_ids){ 0 }, &poll);

@@ -1,9 +1,9 @@
 """Several servers on one Redis and one bucket."""
 
 import json
+import resource
 import secrets
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -176,14 +176,40 @@ def test_blobs_that_expire_or_rot_are_sent_or_made_again(farm, new_client, harm)
     assert farm.server.events("blob-lost")
 
 
-def test_with_redis_gone_clients_compile_locally(farm, new_client):
+def test_with_a_redis_that_takes_no_writes_clients_compile_locally(farm, new_client):
     farm.add_worker()
     client = new_client(farm.token("client"), RNVCC_FALLBACK="local")
     client.write("unit.cu", SMALL)
-    farm.queue.kill()
+    farm.queue.ask("CONFIG", "SET", "min-replicas-to-write", "1")
     assert "compiling locally" in client.rnvcc("-ptx", "unit.cu").stderr
     assert client.stats()["reasons"] == {"farm-down": 1}
-    farm.queue.start()
-    time.sleep(0.5)
+    farm.queue.ask("CONFIG", "SET", "min-replicas-to-write", "0")
+    wait_until(lambda: not refusal(new_client, farm.admin))
     client.down()
     client.same_as_nvcc("-ptx", "unit.cu", "-O1", "-DAGAIN", "-arch=sm_80")
+
+
+def test_a_server_that_cannot_record_a_revocation_takes_no_token(farm, new_client):
+    server = farm.add_server()
+    server.daemon.stop()
+    server.start("sh", "-c", 'trap "" XFSZ; exec "$@"', "sh")
+    join = join_at(farm.token("client", name="leaver"), server.url)
+    assert not refusal(new_client, join)
+    pid, unlimited = server.daemon.process.pid, resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, unlimited))
+    farm.servers[0].tokens("revoke", "--name", "leaver")
+    assert "cannot check tokens" in refusal(new_client, join)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert "was revoked" in refusal(new_client, join)
+
+
+def test_after_a_total_outage_no_new_ca_is_made(farm):
+    for server in farm.servers:
+        server.daemon.kill()
+    farm.queue.ask("DEL", "rnvcc:ca", "rnvcc:tokens")
+    with pytest.raises(AssertionError, match="Redis has lost the CA"):
+        farm.add_server()
+    # The records of the killed servers do not keep it from moving to another store.
+    farm.options[-1] += "-moved"
+    farm.start_server()
+    assert farm.status()["token"]["role"] == "admin"

@@ -1,4 +1,5 @@
 /* The scheduler's decisions, with made-up workers and a made-up clock. */
+#include "graph/traits.h"
 #include "scheduler.h"
 #include "unit.h"
 #include <sys/eventfd.h>
@@ -50,8 +51,9 @@ static const char *poll_as(struct bench *bench, const char *session, uint64_t sl
     BUF(orders);
     struct err err;
     struct strs started = { 0 };
-    offer_encode(&(struct worker_offer){ session, session, "cpu", slots, .memory = memory },
-                 &offer);
+    struct worker_offer own = { session, session, "cpu", slots, .memory = memory };
+    strs_add(&bench->arena, &own.traits, TRAIT_MOUNTS);
+    offer_encode(&own, &offer);
     struct poll poll = {
         { .session = session }, bench->team, buf_span(&offer), bench->running, bench->wake
     };
@@ -224,6 +226,22 @@ TEST(a_stage_that_was_killed_gets_more_room_and_does_not_starve)
     seat_close(small);
 }
 
+TEST(a_stage_that_outgrows_a_worker_waits_for_a_larger_one)
+{
+    struct bench *bench = *state;
+    struct seat *seat = sit(bench, "team", "user");
+    struct event fault = { EVENT_FAULT, .fault.code = ERR_MEMORY };
+    poll_as(bench, "large", 1, 8ULL << 30);
+    submit(bench, seat, "stage", 1);
+    assert_string_equal(poll_as(bench, "small", 1, 1 << 30), "stage");
+    report(bench, "small", bench->running.at[0], fault);
+    assert_string_equal(poll_as(bench, "small", 1, 1 << 30), "");
+    assert_string_equal(poll_as(bench, "large", 1, 8ULL << 30), "stage");
+    report(bench, "large", bench->running.at[1], fault);
+    assert_int_equal(next_kind(bench, seat), EVENT_FAULT);
+    seat_close(seat);
+}
+
 TEST(a_stage_may_wait_for_a_worker_to_be_started)
 {
     struct bench *bench = *state;
@@ -252,6 +270,7 @@ int main(void)
         ON_BENCH(a_worker_that_keeps_failing_is_set_aside),
         ON_BENCH(a_token_keeps_to_its_quotas),
         ON_BENCH(a_stage_that_was_killed_gets_more_room_and_does_not_starve),
+        ON_BENCH(a_stage_that_outgrows_a_worker_waits_for_a_larger_one),
         ON_BENCH(a_stage_may_wait_for_a_worker_to_be_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
