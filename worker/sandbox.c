@@ -155,6 +155,7 @@ bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result
     struct launch launch = { .proc = { .env = (const char *const[]){ NULL },
                                        .in = sandbox->input ? sandbox->input : nothing,
                                        .shared = { -1, -1 },
+                                       .is_sealed = true,
                                        .own_session = true,
                                        .limits = limits,
                                        .limit_count = COUNT(limits) } };

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -34,6 +35,9 @@ static void become_child(const struct proc *proc)
     for (int i = 0; i < 3; i++)
         if (streams[i] > 0 && dup2(streams[i], i) < 0)
             return;
+    /* Libraries open some without O_CLOEXEC. This fails only before Linux 5.11. */
+    if (proc->is_sealed)
+        syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     for (size_t i = 0; i < COUNT(proc->shared); i++)
         if (proc->shared[i] > 0 && fcntl(proc->shared[i], F_SETFD, 0) < 0)
             return;

@@ -18,6 +18,7 @@ struct proc {
     const char *dir;
     int in, out, errors; /* descriptors for the standard streams */
     int shared[2];       /* descriptors that stay open in the child under their own numbers */
+    bool is_sealed;      /* it inherits no other descriptor */
     bool own_session;    /* so that a kill reaches all that it started */
     int kill_signal; /* for a child that must clean up when its watcher gives up; else SIGKILL */
     const struct proc_limit *limits;

@@ -2,8 +2,9 @@
 
 /* The kinds that tests show to give the same results in a sandbox without mounts. */
 static const bool needs_no_mounts[TOOLS] = {
-    [TOOL_CUDAFE] = true, [TOOL_CICC] = true,     [TOOL_PTXAS] = true, [TOOL_FATBINARY] = true,
-    [TOOL_HOST] = true,   [TOOL_ASSEMBLE] = true, [TOOL_SMOKE] = true, [TOOL_RUN] = true
+    [TOOL_CUDAFE] = true,    [TOOL_CICC] = true, [TOOL_PTXAS] = true,
+    [TOOL_FATBINARY] = true, [TOOL_HOST] = true, [TOOL_ASSEMBLE] = true,
+    [TOOL_SMOKE] = true,     [TOOL_RUN] = true,  [TOOL_FRONT] = true
 };
 
 struct strs stage_traits(const struct stage *stage, struct arena *arena)

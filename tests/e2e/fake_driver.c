@@ -75,7 +75,8 @@ int cuInit(void)
     int works = pthread_create(&thread, NULL, name_thread, &address) == 0 &&
                 pthread_join(thread, &named) == 0 && named && memfd_create("cuda", 0) >= 0 &&
                 bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 1) == 0 &&
-                can_open("/proc/self/maps", "r") && can_open("/proc/devices", "r");
+                can_open("/proc/self/maps", "r") && can_open("/proc/self/ns/pid", "r") &&
+                can_open("/proc/devices", "r");
     return works ? 0 : OPERATING_SYSTEM;
 }
 

@@ -168,6 +168,8 @@ static bool act(const char *action, const char *value)
         return printf("process %d\n", getpid()) > 0;
     if (strcmp(action, "raise") == 0)
         return raise((int)number) == 0;
+    if (strcmp(action, "inherited") == 0)
+        return fcntl((int)number, F_GETFD) >= 0;
     if (strcmp(action, "unshare") == 0)
         return unshare(CLONE_NEWUSER) == 0;
     if (strcmp(action, "listen") == 0 || strcmp(action, "call") == 0)

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,12 @@ static bool takes_writes(const struct place *place)
     return place->is_nameless || (place->mount && place->mount->kind == MOUNT_DEVICE) ||
            (place->mount && place->mount->kind == MOUNT_PROCESSES &&
             fnmatch("/proc/*/task/*/comm", place->real, FNM_PATHNAME) == 0);
+}
+
+static bool is_of_proc(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) < 0 || system.f_type == PROC_SUPER_MAGIC;
 }
 
 struct pipe_opening {
@@ -118,6 +125,9 @@ static long open_as(struct request *request, int flags, mode_t mode)
     }
     FD(fd, open(place.real, flags | O_NOCTTY | (place.is_nameless ? 0 : O_NOFOLLOW),
                 mode & ACCESSPERMS));
+    /* Another thread may have changed what the link leads to. Landlock guards all but /proc. */
+    if (place.is_nameless && fd >= 0 && is_of_proc(fd))
+        return -EACCES;
     return request_give(request, fd, flags & O_CLOEXEC);
 }
 

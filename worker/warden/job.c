@@ -43,6 +43,16 @@ struct birth {
     int listener, failure;
 };
 
+static int load_filter(const struct sock_fprog *filter)
+{
+    /* Since Linux 5.19: a signal does not interrupt a call that the warden has begun to answer. */
+    const int listen = SECCOMP_FILTER_FLAG_NEW_LISTENER, hold_signals = 1 << 5;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | hold_signals, filter);
+    if (listener < 0 && errno == EINVAL)
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, filter);
+    return (int)listener;
+}
+
 /* Nobody answers the filter yet, so after it this makes only calls that it lets through. */
 static void become_job(const struct order *order, int loader, int rules, struct birth *birth)
 {
@@ -51,9 +61,7 @@ static void become_job(const struct order *order, int loader, int rules, struct 
     sigset_t none;
     sigemptyset(&none);
     if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && confine_by(rules) &&
-        sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        (birth->listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                        SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter)) >= 0)
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0 && (birth->listener = load_filter(&filter)) >= 0)
         syscall(SYS_execveat, loader, "", order->argv.at, order->env.at, AT_EMPTY_PATH);
     birth->failure = errno;
     syscall(SYS_exit_group, 127);

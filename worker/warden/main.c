@@ -61,12 +61,13 @@ static bool start(struct job *job, struct arena *arena, struct err *err)
                        : job_start(job, program, dir.real, err);
 }
 
-static bool begin(struct job *job, struct arena *arena, int channel, struct err *err)
+static bool begin(struct job *job, struct arena *arena, int given, struct err *err)
 {
     BUF(bytes);
     sigset_t ends;
-    if (fcntl(channel, F_SETFD, FD_CLOEXEC) < 0 || !fd_read(channel, &bytes) ||
-        ftruncate(channel, 0) < 0)
+    /* Its number may be the one that the loader needs. */
+    FD(channel, fcntl(given, F_DUPFD_CLOEXEC, 0));
+    if (channel < 0 || close(given) < 0 || !fd_read(channel, &bytes) || ftruncate(channel, 0) < 0)
         return err_errno(err, "cannot read its order");
     if (!order_decode(span_copy(arena, buf_span(&bytes)), arena, &job->order, err) ||
         !confine_warden(&job->order, err) || !follow_worker(&job->order, err) ||

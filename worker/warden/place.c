@@ -97,13 +97,12 @@ static int read_link_in_proc(const struct job *job, pid_t thread, const struct p
         return join(target, "", arena_printf(&arena, "%ld", process_of(thread)));
     if (text_is(link, "/proc/thread-self"))
         return join(target, "", arena_printf(&arena, "%ld/task/%d", process_of(thread), thread));
-    if (text_is(path_base(link), "exe"))
+    if (is_like(place, "/proc/*/exe") || is_like(place, "/proc/*/task/*/exe"))
         link = arena_printf(&arena, "%s/fd/%d", path_dir(&arena, link), LOADER_PROGRAM_FD);
     int failure = read_link(link, target);
-    *is_nameless = !failure && text_is(path_base(path_dir(&arena, place->real)), "fd") &&
-                   (text_ends(target, " (deleted)") || translate(job, target));
-    if (!failure && !text_is(path_base(path_dir(&arena, place->real)), "fd"))
-        translate(job, target);
+    bool has_name = !failure && !translate(job, target) && !text_ends(target, " (deleted)");
+    *is_nameless = !failure && !has_name &&
+                   text_matches(path_base(path_dir(&arena, place->real)), STRS("fd", "ns"));
     return failure;
 }
 
