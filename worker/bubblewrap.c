@@ -45,7 +45,7 @@ static bool open_bubblewrap(struct sandbox *sandbox, struct arena *arena, const 
     struct span said = span_trim(buf_span(&capture.errors));
     if (capture.status)
         return err_set(err, ERR_SYSTEM, "bubblewrap fails (%.*s): %s",
-                       said.n > 100 ? 100 : (int)said.n, said.at, advice());
+                       said.n > 200 ? 200 : (int)said.n, said.at, advice());
     return syscall_filter_make(FILTER_IN_NAMESPACES, arena, &sandbox->filters[FILTER_IN_NAMESPACES],
                                err);
 }

@@ -83,6 +83,16 @@ static bool read_join(struct arena *arena, const char *file, struct join *join, 
     return ok;
 }
 
+/* Under Landlock a job can learn whether a path exists, so no blob's path may be guessable. */
+static bool name_store(struct store *store, struct arena *arena, const char *data, struct err *err)
+{
+    const char *link = path_join(arena, data, "cache-name");
+    if ((store->owner = path_link_target(arena, link)))
+        return true;
+    store->owner = arena_copy(arena, join_new_secret().text, 32);
+    return symlink(store->owner, link) == 0 || err_errno(err, "cannot make '%s'", link);
+}
+
 static bool prepare(struct worker *worker, struct arena *arena, const struct settings *settings,
                     struct err *err)
 {
@@ -92,11 +102,11 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
     if (!sandbox_init(&worker->sandbox, settings->sandbox, arena, data, err))
         return false;
     const char *jobs_dir = worker->roots.dir = path_join(arena, data, "jobs");
-    worker->store.owner = "farm";
     worker->store.root =
         store_root_open(arena, path_join(arena, data, "cache"), settings->cache_size, err);
     dir_remove(jobs_dir);
-    if (!worker->store.root || !dir_make(jobs_dir, 0700, err) ||
+    if (!worker->store.root || !name_store(&worker->store, arena, data, err) ||
+        !dir_make(jobs_dir, 0700, err) ||
         !toolchains_find(&worker->toolchains, arena, &settings->toolchains, jobs_dir,
                          &worker->store, err))
         return false;

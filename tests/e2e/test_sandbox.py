@@ -24,6 +24,7 @@ from harness import (
     run,
     wait_until,
 )
+from posting import Caller, bytes_of
 
 HERE = Path(__file__).parent
 CLONE_NEWUSER = 0x10000000
@@ -81,11 +82,14 @@ def pools(tmp_path_factory, fake_driver, with_abi):
             farm.worker = farm.add_worker(
                 env=clean_env(LD_LIBRARY_PATH=fake_driver, **older),
                 preexec_fn=None if name == "bubblewrap" else enter_container,
+                pass_fds=[passed],
             )
+            farm.worker.passed = passed
             assert farm.worker.events("sandbox")[0]["kind"] == name.split("-")[0]
         return made[name]
 
     with contextlib.ExitStack() as stack:
+        passed = stack.enter_context(tempfile.TemporaryFile()).fileno()
         yield pool
 
 
@@ -164,6 +168,14 @@ def test_both_sandboxes_give_one_object_where_nvcc_has_a_choice(user_of, tmp_pat
     assert len(objects) == 1 and bytes(tmp_path / "link") in objects.pop()
 
 
+def test_both_sandboxes_answer_a_post_alike(pools):
+    objects = set()
+    for farm in map(pools, ("bubblewrap", "landlock")):
+        reply = Caller(farm, farm.token("client")).post(SMALL, output="cubin", flags=["-lineinfo"])
+        objects.add(bytes_of(reply["outputs"]["cubin"]))
+    assert len(objects) == 1 and objects.pop().startswith(b"\x7fELF")
+
+
 def as_stage(client, fake_nvcc, actions, **options):
     client.write("unit.cu", SMALL)
     return client.run(fake_nvcc, "-cubin", "unit.cu", "-Xptxas", ",".join(actions), **options)
@@ -210,6 +222,7 @@ def test_a_job_reaches_nothing_outside(pools, user_of, fake_nvcc, probe, outside
     tool = fake_nvcc.with_name("ptxas") if job == "compile" else probe
     pid = worker.process.pid
     actions = [
+        *(f"inherited:{fd}" for fd in [*range(3, 32), worker.passed]),
         *outside,
         *(f"{deed}:{pid}" for deed in ("signal", "trace", "limit", "notify")),
         *(f"read:/proc/{pid}/{name}" for name in ("environ", "cmdline", f"root{worker.log}")),
