@@ -188,7 +188,8 @@ static void join_parts(const struct rounds *rounds, int64_t began_ms, struct gra
             node.result.out = (struct span){ 0 };
             node.result.errors = outcome->n ? node.result.out : rounds->verdict.diagnostics;
             node.result.needs_client = false;
-            if ((*part)->graph.nodes.at[i].stage.tool == TOOL_FRONT)
+            /* A stage that missed a file has failed, but the front stage has then done its work. */
+            if ((*part)->graph.nodes.at[i].stage.tool == TOOL_FRONT || !rounds->verdict.status)
                 node.result.status = 0;
             *LIST_ADD(arena, &graph->nodes) = (*part)->graph.nodes.at[i];
             *LIST_ADD(arena, outcome) = node;

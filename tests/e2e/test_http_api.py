@@ -176,6 +176,17 @@ def test_an_object_has_nvccs_bytes_and_messages(caller, tmp_path, flags):
     assert {kernel["name"] for kernel in reply["report"]["kernels"]} == {"scale(float*)"}
 
 
+@pytest.mark.long
+def test_a_step_that_cannot_travel_runs_beside_the_files(pool, caller, tmp_path):
+    source, others = SMALL + 'asm(".incbin \\"data.txt\\"");', {"data.txt": "the payload"}
+    reply = caller.post(source, files=others, report=False)
+    assert_same_as_nvcc(reply, tmp_path, others | {"kernel.cu": source})
+    assert b"the payload" in bytes_of(reply["outputs"]["object"])
+    assert [job["end"] for job in pool.server.events("job") if job["job"] == reply["id"]] == [
+        "done"
+    ]
+
+
 def test_the_report_is_rnvccs_and_a_repeat_runs_nothing(pool, join, caller, new_client):
     source = """__global__ void __launch_bounds__(1024, 2) spill(float *v) {
         float a[64];
