@@ -395,6 +395,29 @@ def test_any_server_polls_cancels_and_takes_over(tmp_path, fake_nvcc):
         assert b".entry" in second.show(orphan, "/ptx")
 
 
+@pytest.mark.long
+def test_a_compile_outlasts_a_crash_of_its_server(tmp_path, fake_nvcc):
+    with Farm(tmp_path, shared=True) as farm:
+        worker, join = add_slow_worker(farm, fake_nvcc), farm.token("client")
+        order = SLOW | {"flags": ["-Xptxas=sleep:5"]}
+        slow = Caller(farm, join).post(SMALL, wait=0, status=202, **order)
+        wait_for_ptxas(farm, worker)
+        farm.server.kill()
+        reply = Caller(farm, join, server=1).show(slow, "?wait=200")
+        assert reply["diagnostics"] == "sleep worked\n" and "cicc" not in reply["stages_run"]
+
+
+def test_past_its_quota_a_kept_compile_waits_and_another_is_refused(own_farm, fake_nvcc):
+    worker = add_slow_worker(own_farm, fake_nvcc)
+    caller = Caller(own_farm, own_farm.token("client", "--jobs", "1"))
+    slow = caller.post(SMALL, wait=0, status=202, **SLOW)
+    wait_for_ptxas(own_farm, worker)
+    assert caller.post(SMALL, status=429, **PTX_ONLY)["error"]["code"] == "busy"
+    waiting = caller.post(SMALL, wait=1, status=202, **PTX_ONLY)
+    caller.cancel(slow)
+    assert caller.show(waiting, "?wait=120")["ok"]
+
+
 def test_hanging_up_cancels_and_kept_compiles_have_a_limit(own_farm, fake_nvcc):
     worker, join = add_slow_worker(own_farm, fake_nvcc), own_farm.token("client")
     impatient, caller = Caller(own_farm, join), Caller(own_farm, join)
