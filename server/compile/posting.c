@@ -152,22 +152,24 @@ bool posting_parse_wait(const char *text, int *seconds, struct err *err)
 static bool add_choice(struct posting *posting, const char *field, struct span value,
                        struct err *err)
 {
-    ARENA(arena);
     struct front_order *order = &posting->order;
-    const char *text = span_copy(&arena, span_trim(value)).at,
-               **target = text_is(field, "gpu")        ? &order->gpu
-                          : text_is(field, "sanitize") ? &order->sanitizer
-                          : text_is(field, "toolkit")  ? &posting->toolkit
-                                                       : NULL;
     if (value.n > LONGEST_CHOICE)
         return err_set(err, ERR_LIMIT, "'%s' is past the limit of %d bytes", field, LONGEST_CHOICE);
-    if (target)
-        return (*target = arena_strdup(posting->arena, text));
+    const char *text = span_copy(posting->arena, span_trim(value)).at;
     if (text_is(field, "output"))
         return add_artifacts(posting, text, err);
     if (text_is(field, "wait"))
         return posting_parse_wait(text, &posting->wait_s, err);
-    return parse_switch(field, text, text_is(field, "smoke") ? &order->smoke : &order->report, err);
+    if (text_is(field, "gpu"))
+        order->gpu = text;
+    else if (text_is(field, "sanitize"))
+        order->sanitizer = text;
+    else if (text_is(field, "toolkit"))
+        posting->toolkit = text;
+    else
+        return parse_switch(field, text, text_is(field, "smoke") ? &order->smoke : &order->report,
+                            err);
+    return true;
 }
 
 bool posting_add(struct posting *posting, const char *field, const char *file_name,

@@ -129,7 +129,7 @@ def test_the_manuals_examples(pool, join, tmp_path):
             assert status < 300 and (not body or json.loads(body).get("ok", True)), body
     assert len(operations) == script.count("curl -K")
     assert set(operations) == set(
-        "listCompilers compile getCompile getOutput cancelCompile".split()
+        ["listCompilers", "compile", "getCompile", "getOutput", "cancelCompile"]
     )
     assert ".target sm_90" in printed and '"passed": true' in printed
     assert printed.endswith('"done"\n"done"\n')
