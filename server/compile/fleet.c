@@ -93,7 +93,7 @@ const char *fleet_choose(const struct fleet *fleet, const char *version, bool ne
     }
     if (!versions.n)
         err_set(err, ERR_NO_WORKER,
-                "no worker takes posted compiles; one needs nvcc, gcc and bubblewrap");
+                "no worker takes posted compiles; one needs nvcc and gcc of its own");
     else if (!has_version)
         err_set(err, ERR_NO_WORKER, "no worker has CUDA %s; the farm has %s", version,
                 strs_join(arena, &versions, ", "));
