@@ -2,6 +2,9 @@
 # libraries, and every package gets the notices of the others' code in it.
 cmake_minimum_required(VERSION 3.20)
 
+# It stays the machine's own, since name services and the GPU driver need that one.
+set(c_library "^(ld-linux|lib(c|m|dl|rt|pthread|resolv)\\.so)")
+
 # Sets VARIABLE to the Debian package that owns FILE, which dpkg may know without its /usr.
 function(package_of variable file)
   file(REAL_PATH ${file} file)
@@ -30,8 +33,14 @@ function(add_notices folder)
     OUTPUT_FILE ${folder}/SOURCES COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
+# A file that needs only the C library gets none, since a search path slows each start.
 function(set_search_path file path)
-  execute_process(COMMAND ${PATCHELF} --set-rpath ${path} ${file} COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${PATCHELF} --print-needed ${file} OUTPUT_VARIABLE needed)
+  string(REGEX MATCHALL "[^\n]+" needed "${needed}")
+  list(FILTER needed EXCLUDE REGEX ${c_library})
+  if(needed)
+    execute_process(COMMAND ${PATCHELF} --set-rpath ${path} ${file} COMMAND_ERROR_IS_FATAL ANY)
+  endif()
 endfunction()
 
 function(fill_tarball root)
@@ -43,17 +52,14 @@ function(fill_tarball root)
     list(APPEND foreign ${BWRAP})
   endif()
 
-  # The C library stays the machine's own, since its name services and the GPU driver need that one.
   file(GLOB programs ${root}/bin/*)
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} RESOLVED_DEPENDENCIES_VAR libraries
-    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so")
+    PRE_EXCLUDE_REGEXES ${c_library})
   foreach(library ${libraries})
     cmake_path(GET library FILENAME name)
     configure_file(${library} ${root}/lib/rnvcc/${name} COPYONLY)
     set_search_path(${root}/lib/rnvcc/${name} "$ORIGIN")
   endforeach()
-  # These two need only the C library, and a search path would slow each of their starts.
-  list(FILTER programs EXCLUDE REGEX "/rnvcc(-runner)?$")
   foreach(program ${programs})
     set_search_path(${program} "$ORIGIN/../lib/rnvcc")
   endforeach()

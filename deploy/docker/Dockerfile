@@ -33,7 +33,7 @@ RUN --mount=from=build,source=/packages,target=/packages apt-get update && \
     useradd --uid 10001 --home-dir /var/lib/rnvcc-worker rnvcc-worker && \
     install -d -m 700 -o 10001 /var/lib/rnvcc-worker && \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        /packages/rnvcc-worker_*.deb tini && \
+        /packages/rnvcc-worker_*.deb /packages/rnvcc-client_*.deb tini && \
     rm -rf /var/lib/apt/lists/*
 USER 10001
 VOLUME /var/lib/rnvcc-worker

@@ -74,8 +74,8 @@ worker:
     maxReplicas: 20
     # The waiting and running stages that call for one worker: its slots, or its GPUs.
     stagesPerWorker: 8
-    # Which stages count, as regular expressions. A pool without GPUs counts the compile stages.
     processor: x86_64
+    # For a pool with GPUs, a regular expression for their kind, as /metrics names it.
     gpu: .+
     scaleDownSeconds: 300
 

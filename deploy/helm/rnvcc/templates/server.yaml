@@ -3,7 +3,7 @@
 {{- if and (gt (int $server.replicas) 1) (not (and .Values.queue.url .Values.store.url)) }}
 {{- fail "Several servers need queue.url and store.url." }}
 {{- end }}
-{{- if contains "@" .Values.queue.url }}
+{{- if regexMatch ":[^/@]+@" .Values.queue.url }}
 {{- fail "Put the password of queue.url in a Secret, and name that in queue.passwordSecret." }}
 {{- end }}
 apiVersion: apps/v1

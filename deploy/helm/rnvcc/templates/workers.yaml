@@ -4,7 +4,8 @@
 {{- $name := printf "%s-worker-%s" $.Release.Name $key }}
 {{- $labels := include "rnvcc.labels" (list $ (print "worker-" $key)) }}
 {{- $scaling := $pool.autoscaling }}
-{{- $gpus := ternary (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) dict (gt (int $pool.gpus) 0) }}
+{{- $hasGpus := gt (int $pool.gpus) 0 }}
+{{- $gpus := ternary (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) dict $hasGpus }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -53,7 +54,15 @@ spec:
             secretName: {{ $pool.joinSecret | default (print $.Release.Name "-worker") | quote }}
             defaultMode: 0440
 {{- if $scaling.enabled }}
-{{- $stages := printf "namespace=%q,service=%q,processor=~%q,gpu=~%q" $.Release.Namespace (print $.Release.Name "-server") $scaling.processor (ternary $scaling.gpu "" (gt (int $pool.gpus) 0)) }}
+{{- if lt (int $scaling.minReplicas) 1 }}
+{{- fail "autoscaling.minReplicas must be at least 1: a stage that no worker can run is refused, not queued." }}
+{{- end }}
+{{- if not $.Values.metrics.enabled }}
+{{- fail "Autoscaling needs metrics.enabled." }}
+{{- end }}
+{{- $farm := printf "namespace=%q,service=%q" $.Release.Namespace (print $.Release.Name "-server") }}
+{{- $queued := printf "rnvcc_queued_stages{%s,processor=~%q,gpu=~%q}" $farm (print "|" $scaling.processor) (ternary $scaling.gpu "" $hasGpus) }}
+{{- $running := printf "rnvcc_busy_%s{%s,processor=%q}" (ternary "gpus" "slots" $hasGpus) $farm $scaling.processor }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -74,7 +83,7 @@ spec:
         serverAddress: {{ quote $.Values.metrics.prometheusUrl }}
         threshold: {{ quote $scaling.stagesPerWorker }}
         # Every server reports the whole farm's figures, so servers are not added up.
-        query: {{ printf "sum(max by (processor, gpu) (rnvcc_queued_stages{%s}))" $stages | quote }}
+        query: {{ printf "(sum(max by (processor, gpu) (%s)) or vector(0)) + (max(%s) or vector(0))" $queued $running | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
