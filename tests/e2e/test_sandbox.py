@@ -30,7 +30,7 @@ HERE = Path(__file__).parent
 CLONE_NEWUSER = 0x10000000
 # What a worker might want, and some release of Docker refuses by default.
 REFUSED = "unshare setns mount umount2 pivot_root kcmp pidfd_getfd process_vm_readv \
-    process_vm_writev ptrace"
+    process_vm_writev"
 
 
 def enter_container():
@@ -217,9 +217,10 @@ def test_the_actions_work_with_no_sandbox(new_client, probe, outside):
 
 @EVERY_SANDBOX
 @pytest.mark.parametrize("job", ["compile", "run"])
-def test_a_job_reaches_nothing_outside(pools, user_of, fake_nvcc, probe, outside, sandbox, job):
+def test_a_job_reaches_nothing_outside(pools, user_of, request, probe, outside, sandbox, job):
     worker, client = pools(sandbox).worker, user_of(sandbox)
-    tool = fake_nvcc.with_name("ptxas") if job == "compile" else probe
+    fake_nvcc = job == "compile" and request.getfixturevalue("fake_nvcc")
+    tool = fake_nvcc.with_name("ptxas") if fake_nvcc else probe
     pid = worker.process.pid
     actions = [
         *(f"inherited:{fd}" for fd in [*range(3, 32), worker.passed]),

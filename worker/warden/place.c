@@ -15,7 +15,7 @@ static int join(char into[PATH_MAX], const char *start, const char *end)
     if (n + more >= PATH_MAX)
         return -ENAMETOOLONG;
     memmove(into + n, end, more + 1);
-    memmove(into, start, n);
+    memmove(into, start, n); // NOLINT(bugprone-not-null-terminated-result)
     return 0;
 }
 
