@@ -1,6 +1,7 @@
 /* What workers ask and tell. A worker reaches a team's store only through a task that it holds. */
 #include "api.h"
 #include "base/clock.h"
+#include "long_messages.h"
 #include "net/pack.h"
 #include <sys/eventfd.h>
 
@@ -79,13 +80,14 @@ bool api_task_report(struct request *request, struct err *err)
     if (!get_task(request, &task, err))
         return false;
     event_decode(&request->in, &request->arena, &event);
-    if (event.kind == EVENT_RESULT && event.result.outputs.n != task.stage.outputs.n)
+    if (event.result.outputs.n != (event.kind == EVENT_RESULT ? task.stage.outputs.n : 0) ||
+        (event.worker && strlen(event.worker) > MOST_OFFER_BYTES))
         return err_set(err, ERR_INVALID, "the result does not fit its stage");
     if (!pack_unpack(&request->in, &task.store, NULL, err))
         return false;
-    if (event.kind == EVENT_RESULT) {
-        event.result.worker = request->token.name;
+    event.result.worker = request->token.name;
+    if (event.kind == EVENT_RESULT)
         result_save(&task.store, &task.stage, &event.result);
-    }
-    return scheduler_report(server->scheduler, &task.worker, task.id, &event, err);
+    return long_messages_set_down(&event, &task.store, err) &&
+           scheduler_report(server->scheduler, &task.worker, task.id, &event, err);
 }

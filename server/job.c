@@ -1,6 +1,10 @@
 #include "job.h"
 #include "base/clock.h"
 #include "graph/front.h"
+#include "long_messages.h"
+
+/* Summed over a graph's stages, each of which takes its own list into the queue. */
+enum { MOST_TOOL_FILES = 1 << 18 };
 
 /* What a tree asks of a worker. */
 struct tree_needs {
@@ -39,7 +43,7 @@ struct store job_store(const struct job *job)
 static void note_absent(struct job *job, const struct digest *id, bool may_be_a_tool)
 {
     *LIST_ADD(job->arena, &job->absent) = *id;
-    if (!may_be_a_tool || !scheduler_has_tool(job->server->scheduler, id))
+    if (!may_be_a_tool || !scheduler_has_tool(job->server->scheduler, job->token->team, id))
         *LIST_ADD(job->arena, &job->unobtainable) = *id;
 }
 
@@ -49,9 +53,12 @@ static bool survey_tree(struct job *job, const struct digest *id, struct err *er
     VIEW(blob);
     struct tree tree = { 0 };
     struct store store = job_store(job);
-    if (!digest_is_set(id) || map_get(&job->trees, digest_span(id)) ||
-        !store_view(&store, id, &blob, err))
+    if (!digest_is_set(id) || map_get(&job->trees, digest_span(id)))
         return true;
+    if (!store_view(&store, id, &blob, err)) {
+        note_absent(job, id, false);
+        return err->code == ERR_MISSING;
+    }
     if (!tree_decode(blob.bytes, &arena, &tree, err))
         return false;
     struct tree_needs *needs = NEW(job->arena, struct tree_needs, 1);
@@ -101,6 +108,10 @@ static bool start_stage(void *context, size_t node, const struct stage *stage, u
         const struct tree_needs *needs = map_get(&job->trees, digest_span(&stage->trees[i]));
         if (!needs)
             continue;
+        if ((job->tool_files += needs->code.n + needs->lacking.n) > MOST_TOOL_FILES)
+            return err_set(err, ERR_LIMIT,
+                           "the job's stages are past the limit of %d tool files in all",
+                           MOST_TOOL_FILES);
         EACH (id, &needs->code)
             *LIST_ADD(job->arena, &demand.code) = *id;
         EACH (id, &needs->lacking)
@@ -138,21 +149,28 @@ bool job_add(struct job *job, struct part *part, struct err *err)
     return true;
 }
 
-static void deliver(struct job *job, struct event *event)
+static bool deliver(struct job *job, struct event *event, struct err *err)
 {
     struct part **part = &job->parts.at[job->parts.n - 1];
+    struct store store = job_store(job);
     while ((*part)->first_node > event->node)
         part--;
+    if (!long_messages_pick_up(event, &store, job->arena, err))
+        return false;
     event->node -= (*part)->first_node;
     runner_report((*part)->runner, event);
-    if (event->kind == EVENT_OUTPUT && job->on_output)
+    if (event->kind == EVENT_OUTPUT && job->on_output && event->serial != (*part)->last_output) {
+        (*part)->last_output = event->serial;
         job->on_output(job->context, &event->result);
+    }
+    return true;
 }
 
 bool job_advance(struct job *job, struct err *err)
 {
     for (struct event event; seat_next_event(job->seat, job->arena, &event);)
-        deliver(job, &event);
+        if (!deliver(job, &event, err))
+            return false;
     EACH (part, &job->parts)
         if (!runner_done((*part)->runner) && !runner_advance((*part)->runner, err))
             return false;

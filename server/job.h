@@ -15,6 +15,7 @@ struct part {
     size_t first_node; /* among those of the whole job */
     int64_t began_ms;
     bool is_surveyed;
+    uint64_t last_output;
 };
 
 struct job {
@@ -29,7 +30,7 @@ struct job {
 
     struct seat *seat;
     struct LIST_OF(struct part *) parts;
-    size_t node_count;
+    size_t node_count, tool_files;
     struct map trees;
     /* After ERR_MISSING, `absent` says what to send. */
     struct digests absent, unobtainable;

@@ -19,8 +19,8 @@ size_t scheduler_drain(struct scheduler *scheduler);
 /* The workers that serve `team` (NULL for all), and the waiting stages by the kind of worker that
  * they need. */
 json_t *scheduler_describe(struct scheduler *scheduler, const char *team);
-/* Whether some worker has this program or library of its own. */
-bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id);
+/* Whether some worker of that team has this program or library of its own. */
+bool scheduler_has_tool(struct scheduler *scheduler, const char *team, const struct digest *id);
 
 /* News for all of a farm's servers, this one too. It may be lost. `hear` runs on any thread, and
  * must not call the scheduler. */

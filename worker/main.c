@@ -22,10 +22,9 @@ static struct settings read_settings(struct arena *arena, char **argv, struct wo
     struct settings settings = { .sandbox = "auto", .cache_size = 10ULL << 30 };
     struct worker_offer *offer = &worker->offer;
     struct limits *limits = &worker->sandbox.limits;
-    char *host = arena_alloc(arena, 256);
-    gethostname(host, 255);
-    *offer = (struct worker_offer){ arena_strdup(arena, join_new_secret().text), host,
-                                    machine_processor(), machine_cores(),
+
+    *offer = (struct worker_offer){ arena_strdup(arena, join_new_secret().text),
+                                    machine_name(arena), machine_processor(), machine_cores(),
                                     .memory = machine_memory() / 10 * 9 };
     *limits = (struct limits){
         .seconds = 3600, .processes = 256, .disk = 4ULL << 30, .messages = 16 << 20
@@ -130,6 +129,7 @@ static bool poll_once(struct worker *worker, int cancel_socket, struct err *err)
     BUF(reply);
     struct task_ids running = tasks_running(worker, &arena);
     struct worker_offer current = worker->offer;
+    current.is_retiring = daemon_is_stopping();
     current.gpus = gpus_offered(&worker->gpus, &arena);
     offer_encode(&current, &offer);
     put_bytes(&request, buf_span(&offer));

@@ -104,8 +104,11 @@ static bool supervise(void *context, const struct proc *proc, struct capture *ca
         run->disk_measured_ms = now;
         disk = workspace_usage(run->space);
     }
+    if (!within(run, usage.memory, limits->memory, 1 << 20, "MiB of memory")) {
+        run->verdict.code = ERR_MEMORY;
+        return false;
+    }
     return within(run, (uint64_t)(now - run->began_ms), limits->seconds * 1000, 1000, "s") &&
-           within(run, usage.memory, limits->memory, 1 << 20, "MiB of memory") &&
            within(run, usage.processes, limits->processes, 1, "processes") &&
            within(run, disk, limits->disk, 1 << 20, "MiB of files") &&
            within(run, printed, limits->messages, 1 << 20, "MiB of messages");

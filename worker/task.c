@@ -21,6 +21,7 @@ struct task {
     struct gpu_stage gpu_stage;
     struct digests blobs; /* to send with the result */
     int64_t began_ms, streamed_ms;
+    uint64_t outputs_sent;
 };
 
 static bool send_request(struct task *task, const char *path, struct span body, struct buf *reply,
@@ -85,6 +86,7 @@ static void stream_output(struct task *task, struct capture *capture)
     if (!(capture->out.n + capture->errors.n) || clock_ms() - task->streamed_ms < STREAM_MS)
         return;
     task->streamed_ms = clock_ms();
+    event.serial = ++task->outputs_sent;
     if (report(task, &event, &(struct digests){ 0 }, &event.fault))
         capture->out.n = capture->errors.n = 0;
 }
@@ -147,7 +149,8 @@ static void *run_task(void *context)
         err_wrap(&fault.fault, "on worker '%s'", worker->offer.name);
         /* To a client, these codes would speak of its own token and connection. */
         if (fault.fault.code != ERR_LIMIT && fault.fault.code != ERR_INVALID &&
-            fault.fault.code != ERR_MISSING && fault.fault.code != ERR_SYSTEM)
+            fault.fault.code != ERR_MISSING && fault.fault.code != ERR_SYSTEM &&
+            fault.fault.code != ERR_MEMORY)
             fault.fault.code = ERR_FAULT;
         report(task, &fault, &(struct digests){ 0 }, &ignored);
     }

@@ -1,6 +1,5 @@
 #include "base/env.h"
 #include "base/file.h"
-#include "base/letters.h"
 #include "ctl/command.h"
 
 static json_t *describe(const struct settings *settings, enum setting setting)

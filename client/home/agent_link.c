@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/machine.h"
 #include "base/proc.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,11 +14,10 @@ enum { START_MS = 10000, RETRY_MS = 5 };
 const char *agent_dir(const struct settings *settings, struct arena *arena, const char *join_text)
 {
     BUF(name);
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
+
     put_text(&name, RNVCC_VERSION);
     put_text(&name, join_text);
-    put_text(&name, host);
+    put_text(&name, machine_name(arena));
     put_text(&name, settings->cache_dir);
     put_text(&name, path_link_target(arena, "/proc/self/ns/mnt"));
     for (const char *const *proxy =

@@ -1,6 +1,5 @@
 #include "home/settings.h"
 #include "base/env.h"
-#include "base/letters.h"
 #include "base/store.h"
 #include <ini.h>
 #include <unistd.h>

@@ -1,5 +1,4 @@
 #include "base/file.h"
-#include "base/letters.h"
 #include "base/machine.h"
 #include "ctl/command.h"
 #include "home/nvcc.h"

@@ -10,16 +10,17 @@ enum { SLOT_MEMORY = 1 << 30, LINE_BYTE = 0, RETRY_MS = 2, MOST_LOCAL_JOBS = 102
 struct slots slots_open(const struct settings *settings, struct arena *arena)
 {
     struct err ignored;
-    char host[256] = "";
+
     uint64_t count = setting_number(settings, SET_LOCAL_JOBS);
     if (!count) {
         uint64_t by_memory = machine_memory() / SLOT_MEMORY + 1, cores = machine_cores();
         count = cores < by_memory ? cores : by_memory;
     }
     dir_make(settings->run_dir, 0700, &ignored);
-    gethostname(host, sizeof host - 1);
-    return (struct slots){ arena_printf(arena, "%s/slots-%s", settings->run_dir, host),
-                           count < MOST_LOCAL_JOBS ? (unsigned)count : MOST_LOCAL_JOBS };
+
+    return (
+        struct slots){ arena_printf(arena, "%s/slots-%s", settings->run_dir, machine_name(arena)),
+                       count < MOST_LOCAL_JOBS ? (unsigned)count : MOST_LOCAL_JOBS };
 }
 
 static int open_locks(const struct slots *slots)

@@ -220,3 +220,11 @@ bool text_to_size(const char *text, uint64_t *size)
     return unit && text_matches(end + 1, STRS("", "B", "b", "iB")) &&
            !__builtin_mul_overflow(*size, 1ULL << (10 * (unit - units + 1)), size);
 }
+
+char *text_lower(struct arena *arena, const char *text)
+{
+    char *copy = arena_strdup(arena, text);
+    for (char *at = copy; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return copy;
+}

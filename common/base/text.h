@@ -53,5 +53,6 @@ bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 /* `choices` ends in NULL. A choice that ends in '*' is a prefix. */
 bool text_matches(const char *text, const char *const *choices);
+char *text_lower(struct arena *arena, const char *text);
 /* Reads a whole number with an optional K, M, G or T (powers of 1024). */
 bool text_to_size(const char *text, uint64_t *size);

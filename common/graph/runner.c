@@ -37,6 +37,8 @@ void event_encode(const struct event *event, struct buf *out)
         result_encode(&event->result, out);
     else
         put_err(out, &event->fault);
+    put_number(out, event->serial);
+    put_digest(out, &event->messages);
     if (event->kind != EVENT_RESULT)
         return;
     put_text(out, event->worker);
@@ -52,6 +54,8 @@ void event_decode(struct wire *in, struct arena *arena, struct event *event)
         result_decode(in, arena, &event->result);
     else
         get_err(in, &event->fault);
+    event->serial = get_number(in);
+    event->messages = get_digest(in);
     if (event->kind != EVENT_RESULT)
         return;
     event->worker = get_text(in);

@@ -13,10 +13,12 @@ struct event {
     enum { EVENT_EARLY, EVENT_OUTPUT, EVENT_RESULT, EVENT_FAULT } kind;
     size_t node;
     struct digest early;
-    struct result result; /* must live as long as the runner's arena */
-    const char *worker;   /* its own name, where the result has its token's; may be NULL */
-    uint64_t held_ms;     /* how long the worker has had the stage, fetching included; may be 0 */
-    bool shared;          /* another call began this run */
+    struct result result;   /* must live as long as the runner's arena */
+    const char *worker;     /* its own name, where the result has its token's; may be NULL */
+    uint64_t held_ms;       /* how long the worker has had the stage, fetching included; may be 0 */
+    uint64_t serial;        /* of an EVENT_OUTPUT, from 1, since a worker may send one twice */
+    struct digest messages; /* if set, a blob that holds those of `result` */
+    bool shared;            /* another call began this run */
     struct err fault;
 };
 

@@ -14,6 +14,16 @@ static const char *outside(const struct workspace *space, const char *path)
     return arena_printf(space->arena, "%s%s", space->root, path);
 }
 
+/* A stage with impossible paths must not count against the worker. */
+static bool cannot_lay_out(const char *path, struct err *err)
+{
+    bool is_the_machines = errno == ENOSPC || errno == EDQUOT || errno == EROFS || errno == EIO ||
+                           errno == EACCES || errno == ENOMEM || errno == EMFILE || errno == ENFILE;
+    err_errno(err, "cannot lay out '%s'", path);
+    err->code = is_the_machines ? ERR_SYSTEM : ERR_INVALID;
+    return false;
+}
+
 static const char *enter_dir(struct workspace *space, const char *path, int *links);
 
 /* One step of a path, below a directory that is free of links. */
@@ -26,7 +36,11 @@ static const char *enter_name(struct workspace *space, const char *dir, const ch
         return path_dir(space->arena, dir);
     const char *path = path_join(space->arena, dir, name), *place = outside(space, path);
     struct stat status;
-    if (mkdir(place, 0700) == 0 || (lstat(place, &status) == 0 && S_ISDIR(status.st_mode)))
+    if (mkdir(place, 0700) == 0)
+        return path;
+    if (errno != EEXIST || lstat(place, &status) < 0)
+        return NULL;
+    if (S_ISDIR(status.st_mode))
         return path;
     const char *target = path_link_target(space->arena, place);
     if (!target || ++*links > MOST_LINKS)
@@ -54,9 +68,10 @@ static const char *enter_dir(struct workspace *space, const char *path, int *lin
 static const char *make_dir(struct workspace *space, const char *path, struct err *err)
 {
     int links = 0;
+    errno = ENAMETOOLONG;
     const char *dir = strlen(path) < 4096 ? enter_dir(space, path, &links) : NULL;
     if (!dir)
-        err_errno(err, "cannot lay out the folder '%s'", path);
+        cannot_lay_out(path, err);
     return dir;
 }
 
@@ -87,7 +102,7 @@ bool workspace_add(struct workspace *space, const char *path, struct span bytes,
     if (!(path = make_parent(space, path, err)))
         return false;
     FD(fd, create(outside(space, path)));
-    return (fd >= 0 && fd_write(fd, bytes)) || err_errno(err, "cannot lay out '%s'", path);
+    return (fd >= 0 && fd_write(fd, bytes)) || cannot_lay_out(path, err);
 }
 
 bool workspace_reserve(struct workspace *space, const char *path, bool is_dir, struct err *err)
@@ -168,7 +183,7 @@ static bool add_entry(struct workspace *space, const struct tree_entry *entry, s
     return (program ? symlink(program, outside(space, path)) == 0 || errno == EEXIST
             : entry->kind == ENTRY_LINK ? add_link(space, outside(space, path), entry->target)
                                         : add_placeholder(outside(space, path), entry)) ||
-           err_errno(err, "cannot lay out '%s'", path);
+           cannot_lay_out(path, err);
 }
 
 static bool add_entries(struct workspace *space, const struct tree *tree, bool files,

@@ -95,12 +95,12 @@ size_t scheduler_drain(struct scheduler *scheduler)
     return scheduler->jobs;
 }
 
-bool scheduler_has_tool(struct scheduler *scheduler, const struct digest *id)
+bool scheduler_has_tool(struct scheduler *scheduler, const char *team, const struct digest *id)
 {
     LOCKED(&scheduler->lock);
     const struct worker *worker;
     LIST_FOREACH (worker, &scheduler->workers, link)
-        if (worker_has_tool(worker, id))
+        if (worker_serves(worker, team) && worker_has_tool(worker, id))
             return true;
     return false;
 }

@@ -1,6 +1,5 @@
 #include "toolkits/libraries.h"
 #include "base/file.h"
-#include "base/letters.h"
 
 #define STATIC_SUFFIX "-static"
 

@@ -144,3 +144,16 @@ def test_tokens_of_the_first_format_still_hold(tmp_path):
         token = json.loads(get(connect(farm), "/v1/status", ",,,kept")[1])["token"]
         assert token == dict(name="kept", role="client", team="red", publish=True, gpu=False)
         assert "was revoked" in get(connect(farm), "/v1/status", ",,,gone")[1]
+
+
+def test_a_stage_that_outgrows_its_worker_runs_on_a_larger_one(own_farm, new_client, fake_nvcc):
+    small = own_farm.add_worker("--memory", "400M")
+    client = new_client(own_farm.token("client"))
+    client.write("unit.cu", SMALL)
+    # The small one has the job's files, and holds the stage until there is a larger one.
+    compile = client.start(fake_nvcc, "-cubin", "unit.cu", "-Xptxas=sleep:6,hold:500,sleep:1")
+    wait_until(lambda: small.events("stage") and own_farm.busy(), 60)
+    large = own_farm.add_worker("--memory", "2G")
+    assert compile.wait(90) == 0, compile.stderr.read()
+    assert "400 MiB of memory" in small.events("stage")[-1]["end"]
+    assert wait_until(lambda: large.events("stage"))[0]["tool"] == "ptxas"

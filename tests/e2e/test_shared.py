@@ -213,3 +213,13 @@ def test_after_a_total_outage_no_new_ca_is_made(farm):
     farm.options[-1] += "-moved"
     farm.start_server()
     assert farm.status()["token"]["role"] == "admin"
+
+
+def test_long_messages_do_not_pass_through_redis(farm, new_client, fake_nvcc):
+    farm.add_worker()
+    client = new_client(farm.token("client"))
+    client.write("unit.cu", SMALL)
+    farm.queue.ask("CONFIG", "SET", "client-output-buffer-limit", "pubsub 1mb 0 0")
+    said = client.run(fake_nvcc, "-cubin", "unit.cu", "-Xptxas=print:4").stdout
+    assert len(said) > 4 << 20 and not farm.server.events("queue-lost")
+    assert client.stats()["calls"] == {"remote": 1}
