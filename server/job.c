@@ -17,7 +17,10 @@ bool part_decode(struct part *part, struct wire *in, struct arena *arena, struct
         return err_set(err, ERR_LIMIT, "the graph is past the limit of %d MiB",
                        MOST_GRAPH_BYTES >> 20);
     graph_decode(in, arena, &part->graph);
-    while (in->rest.n && part->graph.nodes.n) {
+    size_t outputs = 0;
+    EACH (node, &part->graph.nodes)
+        outputs += node->stage.outputs.n;
+    while (in->rest.n && part->wanted.n < outputs) {
         struct edge *wanted = LIST_ADD(arena, &part->wanted);
         wanted->node = get_below(in, part->graph.nodes.n);
         wanted->output = get_below(in, part->graph.nodes.at[wanted->node].stage.outputs.n);

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import http.client
 import itertools
 import json
 import os
@@ -10,6 +11,7 @@ import re
 import secrets
 import shutil
 import signal
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
@@ -134,6 +136,11 @@ class Farm(contextlib.AbstractContextManager):
         name = name or f"{role}-{next(self.numbers)}"
         server = self.servers[-1 if role == "worker" else 0]
         return server.tokens("create", "--role", role, "--name", name, *options).stdout.strip()
+
+    def connect(self, server=0, ca=None):
+        trust = ssl.create_default_context(cafile=ca or self.data / "ca.pem")
+        port = self.servers[server].port
+        return http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=300)
 
     def status(self):
         env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin")

@@ -1,10 +1,8 @@
 """Calls to the HTTP API. Every reply is checked against the OpenAPI file."""
 
 import base64
-import http.client
 import json
 import re
-import ssl
 
 import jsonschema
 
@@ -61,10 +59,7 @@ class Caller:
     """One token on one connection."""
 
     def __init__(self, farm, join, server=0):
-        trust = ssl.create_default_context(cafile=farm.data / "ca.pem")
-        self.connection = http.client.HTTPSConnection(
-            "127.0.0.1", farm.servers[server].port, context=trust, timeout=300
-        )
+        self.connection = farm.connect(server)
         self.headers = {"Authorization": f"Bearer {join.rsplit(',', 1)[1]}"} if join else {}
 
     def start(self, method, path, body=None, kind=JSON, accept="*/*"):

@@ -1,9 +1,7 @@
 """Reading a farm as its page and Prometheus do, and workers that only say that they are there."""
 
 import contextlib
-import http.client
 import json
-import ssl
 import struct
 import threading
 import time
@@ -15,11 +13,6 @@ def secret_of(join):
     return join.rsplit(",", 1)[1]
 
 
-def connect(farm):
-    trust = ssl.create_default_context(cafile=farm.data / "ca.pem")
-    return http.client.HTTPSConnection("127.0.0.1", farm.port, context=trust, timeout=60)
-
-
 def send(connection, path, join=None, body=None):
     headers = {"Authorization": f"Bearer {secret_of(join)}"} if join else {}
     connection.request("GET" if body is None else "POST", path, body, headers)
@@ -29,7 +22,7 @@ def send(connection, path, join=None, body=None):
 
 
 def ask(farm, path, join=None, body=None):
-    with contextlib.closing(connect(farm)) as connection:
+    with contextlib.closing(farm.connect()) as connection:
         return send(connection, path, join, body)
 
 
@@ -73,7 +66,7 @@ class IdleWorkers(contextlib.AbstractContextManager):
     def __init__(self, farm, workers):
         self.join, self.done = farm.token("worker"), threading.Event()
         self.threads = [
-            threading.Thread(target=self.poll, args=(connect(farm), f"idle-{i}", *worker))
+            threading.Thread(target=self.poll, args=(farm.connect(), f"idle-{i}", *worker))
             for i, worker in enumerate(workers)
         ]
         for thread in self.threads:

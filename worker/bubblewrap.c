@@ -39,7 +39,8 @@ static bool open_bubblewrap(struct sandbox *sandbox, struct arena *arena, const 
         return err_set(err, ERR_SYSTEM, "bwrap is not in PATH; install the package bubblewrap");
     strs_add(arena, &argv, sandbox->program);
     strs_add_all(arena, &argv, isolation);
-    strs_add_all(arena, &argv, STRS("--ro-bind", "/", "/", "/bin/sh", "-c", ":"));
+    strs_add_all(arena, &argv,
+                 STRS("--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"));
     if (!proc_capture(&(struct proc){ .argv = argv.at }, &capture, err))
         return false;
     struct span said = span_trim(buf_span(&capture.errors));

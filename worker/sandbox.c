@@ -181,7 +181,10 @@ bool sandbox_run(struct sandbox *sandbox, struct workspace *space, struct result
     }
     struct span said = span_trim(buf_span(&capture.errors));
     *result = (struct result){ .ms = (uint64_t)(clock_ms() - now), .peak_memory = run.peak_memory };
+    bool is_the_stages_fault =
+        span_starts(said, "bwrap: execvp") || span_starts(said, "bwrap: Can't chdir");
     return job_ran ? workspace_collect(space, &capture, result, err)
-                   : err_set(err, ERR_SYSTEM, "the sandbox failed with status %d: %.*s",
-                             capture.status, (int)said.n, said.at);
+                   : err_set(err, is_the_stages_fault ? ERR_INVALID : ERR_SYSTEM,
+                             "the sandbox failed with status %d: %.*s", capture.status, (int)said.n,
+                             said.at);
 }

@@ -12,7 +12,7 @@ struct survey {
     const struct site *site;
     struct arena *arena;
     struct buf identity;
-    uint64_t headers[sizeof(struct digest) / sizeof(uint64_t)];
+    uint64_t files[sizeof(struct digest) / sizeof(uint64_t)];
 };
 
 const char *toolkit_bin_dir(struct arena *arena, const char *nvcc)
@@ -32,17 +32,17 @@ const char *toolkit_bin_dir(struct arena *arena, const char *nvcc)
 }
 
 /* A sum, because the order of a walk differs between machines. */
-static void note_header(void *context, const char *path, const struct stat *status)
+static void note_file(void *context, const char *path, const struct stat *status)
 {
     BUF(facts);
     struct survey *survey = context;
-    uint64_t words[COUNT(survey->headers)];
+    uint64_t words[COUNT(survey->files)];
     put_text(&facts, path);
     put_number(&facts, (uint64_t)status->st_size);
     put_number(&facts, (uint64_t)status->st_mtime);
     memcpy(words, digest_of(buf_span(&facts)).bytes, sizeof words);
     for (size_t i = 0; i < COUNT(words); i++)
-        survey->headers[i] += words[i];
+        survey->files[i] += words[i];
 }
 
 static void expose(struct survey *survey, const char *path, const char *source)
@@ -56,8 +56,8 @@ static void expose(struct survey *survey, const char *path, const char *source)
     const char *target = path_link_target(survey->arena, source);
     *LIST_ADD(survey->arena, &toolkit->exposures) = (struct exposure){ path, source, target };
     put_text(&survey->identity, path);
-    if (text_matches(path_base(path), STRS("include", "targets")))
-        dir_walk(path, note_header, survey);
+    if (text_matches(path_base(path), STRS("bin", "include", "targets", "x86_64-*", "aarch64-*")))
+        dir_walk(path, note_file, survey);
     if (target)
         expose(survey, path_real(survey->arena, source), path_real(survey->arena, source));
 }
@@ -154,7 +154,7 @@ static bool describe(struct survey *survey, const struct toolkit_parts *parts, s
     put_texts(&survey->identity, &toolkit->env);
     put_text(&survey->identity, machine_processor());
     put_digests(&survey->identity, &parts->tools);
-    buf_add(&survey->identity, survey->headers, sizeof survey->headers);
+    buf_add(&survey->identity, survey->files, sizeof survey->files);
     struct digest id = digest_of(buf_span(&survey->identity));
     version += strlen(", V");
     toolkit->trait =

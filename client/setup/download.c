@@ -100,7 +100,11 @@ static bool share_earlier(const struct download *download, const struct listed_f
         path_is_program(earlier) != (file->kind == LISTED_PROGRAM))
         return false;
     list_missing(file, path, view.bytes, &arena, &missing);
-    return !missing.n && link(earlier, path) == 0;
+    if (missing.n)
+        return false;
+    /* An interrupted pull may have left the same link, which must not be opened for writing. */
+    unlink(path);
+    return link(earlier, path) == 0;
 }
 
 static bool take_stock(struct transfer *transfer, struct arena *arena,

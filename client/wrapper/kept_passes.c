@@ -36,8 +36,8 @@ static bool keep(const struct kept_pass *pass, const struct observation *observa
            file_replace(pass->result_path, buf_span(&result), 0600, err);
 }
 
-bool kept_passes_observe(struct observation *observation, struct proc proc, struct capture *capture,
-                         struct err *err)
+bool kept_passes_observe(struct observation *observation, struct proc proc, bool asks_processor,
+                         struct capture *capture, struct err *err)
 {
     ARENA(arena);
     BUF(command);
@@ -52,7 +52,7 @@ bool kept_passes_observe(struct observation *observation, struct proc proc, stru
     if (recall(&pass, observation, capture))
         return true;
     return observe(observation, proc, capture, err) &&
-           (capture->status || keep(&pass, observation, capture, err)) &&
-           (!observation->facts->doubt ||
+           (capture->status || asks_processor || keep(&pass, observation, capture, err)) &&
+           (!(observation->facts->doubt || asks_processor) ||
             file_replace(path_join(&arena, dir, KEPT_PASSES_DOUBT), span_of(""), 0600, err));
 }

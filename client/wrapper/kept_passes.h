@@ -7,6 +7,7 @@
 /* Appears in that folder if a pass depended on more than files, such as on the clock. */
 #define KEPT_PASSES_DOUBT "doubt"
 
-/* As observe, for a command that ends in the path of its output. */
-bool kept_passes_observe(struct observation *observation, struct proc proc, struct capture *capture,
-                         struct err *err);
+/* As observe, for a command that ends in the path of its output. A pass that asks about the
+ * processor is not kept, since the next call may run on another. */
+bool kept_passes_observe(struct observation *observation, struct proc proc, bool asks_processor,
+                         struct capture *capture, struct err *err);

@@ -169,6 +169,11 @@ static struct strs pass_command(const struct pass *pass, struct work *work)
     return argv;
 }
 
+static bool asks_processor(const struct step *step)
+{
+    return tool_flag(&step->words, STRS("-march=native", "-mtune=native", "-mcpu=native"));
+}
+
 static void *run_pass(void *context)
 {
     CAPTURE(capture);
@@ -183,7 +188,8 @@ static void *run_pass(void *context)
     int64_t began = clock_ms();
     pass->lap.began = pass->lap.taken = call_elapsed_ms(call);
     capture.terminal = call->terminal;
-    if (kept_passes_observe(&observation, proc, &capture, &pass->err) && capture.status < 0)
+    if (kept_passes_observe(&observation, proc, asks_processor(pass->step), &capture, &pass->err) &&
+        capture.status < 0)
         err_set(&pass->err, ERR_FAULT, "the preprocessor died of signal %d", -capture.status);
     work->result = (struct result){
         .status = capture.status,
@@ -262,7 +268,7 @@ static bool finish_pass(struct call *call, struct pass *pass, struct err *err)
     *LIST_ADD(call->arena, &call->entry.timeline) = pass->lap;
     call->cost_ms += work->result.ms;
     call->is_host_opaque |= work->ran_others;
-    if (tool_flag(&pass->step->words, STRS("-march=native", "-mtune=native", "-mcpu=native")))
+    if (asks_processor(pass->step))
         facts_doubt(&call->facts, "a host flag asks about this machine's processor");
     if (pass->err.code)
         *err = pass->err;

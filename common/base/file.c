@@ -178,29 +178,50 @@ static FTS *open_walk(const char *path)
     return fts_open((char *[]){ (char *)path, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
 }
 
-void dir_walk(const char *path, dir_visitor *visit, void *context)
+bool dir_walk(const char *path, dir_visitor *visit, void *context)
 {
     FTS *walk = open_walk(path);
+    bool saw_all = true;
     for (FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL || entry->fts_info == FTS_DEFAULT)
             visit(context, entry->fts_path, entry->fts_statp);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS ||
+                 entry->fts_info == FTS_ERR)
+            saw_all &= entry->fts_errno == ENOENT;
     if (walk)
         fts_close(walk);
+    return saw_all;
+}
+
+/* No path can name what lies deeper than PATH_MAX, so it is moved up for another round. */
+static bool move_up(const FTSENT *entry, const char *top)
+{
+    ARENA(arena);
+    return entry->fts_pathlen > PATH_MAX / 2 && entry->fts_level > 1 &&
+           rename(entry->fts_path, arena_printf(&arena, "%s/deep-%llu", top,
+                                                (unsigned long long)entry->fts_statp->st_ino)) == 0;
 }
 
 void dir_remove(const char *path)
 {
-    FTS *walk = open_walk(path);
-    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
-        if (entry->fts_info == FTS_DP)
-            rmdir(entry->fts_path);
-        else if (entry->fts_info != FTS_D)
-            unlink(entry->fts_path);
-        else if ((entry->fts_statp->st_mode & S_IRWXU) != S_IRWXU)
-            chmod(entry->fts_path, S_IRWXU);
+    for (bool again = true; again;) {
+        FTS *walk = open_walk(path);
+        again = false;
+        for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+            if (entry->fts_info != FTS_D) {
+                (entry->fts_info == FTS_DP ? rmdir : unlink)(entry->fts_path);
+                continue;
+            }
+            if ((entry->fts_statp->st_mode & S_IRWXU) != S_IRWXU)
+                chmod(entry->fts_path, S_IRWXU);
+            if (move_up(entry, path)) {
+                fts_set(walk, entry, FTS_SKIP);
+                again = true;
+            }
+        }
+        if (walk)
+            fts_close(walk);
     }
-    if (walk)
-        fts_close(walk);
 }
 
 struct strs dir_names(struct arena *arena, const char *path)

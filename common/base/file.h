@@ -40,9 +40,10 @@ void view_release(struct view *view);
 bool dir_make(const char *path, mode_t mode, struct err *err);
 /* Makes a new private directory inside `parent`; NULL on failure. */
 char *dir_make_unique(struct arena *arena, const char *parent, const char *prefix, struct err *err);
-/* Calls `visit` for all below `path` but directories. Follows no link. */
+/* Calls `visit` for all below `path` but directories. Follows no link. False if some of it cannot
+ * be read. */
 typedef void dir_visitor(void *context, const char *path, const struct stat *status);
-void dir_walk(const char *path, dir_visitor *visit, void *context);
+bool dir_walk(const char *path, dir_visitor *visit, void *context);
 void dir_remove(const char *path);
 /* Sorted; empty if the directory cannot be read. */
 struct strs dir_names(struct arena *arena, const char *path);

@@ -2,7 +2,7 @@
 
 enum { MOST_FILES = 512 };
 /* Part of every key. Change it when a filter or the sandbox changes what a stage gives. */
-#define KEY_VERSION "stage 1"
+#define KEY_VERSION "stage 2"
 
 const char *tool_name(enum tool tool)
 {
@@ -156,12 +156,24 @@ void result_decode(struct wire *in, struct arena *arena, struct result *result)
     result->worker = get_text(in);
 }
 
+/* Whoever sends a stage chooses what the silent key leaves out, so that must be harmless: a quoted
+ * file could stand in for a library, and a variable could load one. */
+static bool may_serve_any_display(const struct stage *stage, const struct result *result)
+{
+    EACH (entry, &stage->display_env)
+        if (!text_matches(*entry,
+                          STRS("GCC_COLORS=*", "EDG_COLORS=*", "NOCOLOR=*", "GCC_URLS=*",
+                               "TERM_URLS=*", "TERM=*", "COLORTERM=*", "NO_COLOR=*", "COLUMNS=*")))
+            return false;
+    return !result->out.n && !result->errors.n && !digest_is_set(&stage->trees[TREE_QUOTED]);
+}
+
 void result_save(const struct store *store, const struct stage *stage, const struct result *result)
 {
     if (!result_ok(result) || stage_uses_gpu(stage))
         return;
     BUF(bytes);
-    struct digest key = result->out.n || result->errors.n ? stage_key(stage) : silent_key(stage);
+    struct digest key = may_serve_any_display(stage, result) ? silent_key(stage) : stage_key(stage);
     result_encode(result, &bytes);
     store_set(store, "results", &key, buf_span(&bytes));
 }

@@ -4,6 +4,7 @@
 #include "graph/filter.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 EMBED(stub_preload, PRELOAD_STUB_PATH)
@@ -296,7 +297,9 @@ static struct tally tally_writable(const struct workspace *space)
     ARENA(arena);
     struct tally tally = { 0 };
     EACH (dir, &space->writable)
-        dir_walk(arena_printf(&arena, "%s%s", space->root, *dir), count_file, &tally);
+        /* What a job hides may be of any size. */
+        if (!dir_walk(arena_printf(&arena, "%s%s", space->root, *dir), count_file, &tally))
+            return (struct tally){ .files = SIZE_MAX, .bytes = UINT64_MAX };
     return tally;
 }
 
@@ -363,12 +366,28 @@ static bool keep_output(struct workspace *space, const struct stage_file *output
     return store_put(space->store, buf_span(&filtered), id, err);
 }
 
+/* Quoted lines are indented, and these messages repeat words of the source's own choosing. */
+static bool is_users_text(struct span line)
+{
+    return span_starts(line, " ") || span_starts(line, "\t") || span_contains(line, "#error") ||
+           span_contains(line, "#warning") || span_contains(line, "#pragma message") ||
+           span_contains(line, "static assertion") || span_contains(line, "static_assert");
+}
+
 static bool mentions(const struct capture *capture, const char *const *phrases)
 {
-    for (; capture->status && *phrases; phrases++)
-        if (span_contains(buf_span(&capture->errors), *phrases))
-            return true;
+    for (struct span rest = buf_span(&capture->errors), line;
+         capture->status && span_next_line(&rest, &line);)
+        for (const char *const *phrase = phrases; *phrase; phrase++)
+            if (span_contains(line, *phrase) && !is_users_text(line))
+                return true;
     return false;
+}
+
+static bool disk_is_nearly_full(const struct workspace *space)
+{
+    struct statvfs disk;
+    return statvfs(space->root, &disk) == 0 && disk.f_bavail * disk.f_frsize < 256 << 20;
 }
 
 static bool check_machine(const struct workspace *space, const struct capture *capture,
@@ -383,7 +402,7 @@ static bool check_machine(const struct workspace *space, const struct capture *c
                                 "File size limit", "Resource temporarily unavailable")))
         return true;
     struct span said = span_trim(buf_span(&capture->errors));
-    return err_set(err, is_full ? ERR_SYSTEM : ERR_FAULT,
+    return err_set(err, is_full && disk_is_nearly_full(space) ? ERR_SYSTEM : ERR_FAULT,
                    "%s ended abnormally with status %d: %.*s", tool_name(space->stage->tool),
                    capture->status, said.n > 300 ? 300 : (int)said.n, said.at);
 }

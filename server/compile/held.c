@@ -248,7 +248,7 @@ static bool watch(struct request *request, const struct holder *holder, int seco
         if (!load(&store, holder->id, &arena, post, &is_abandoned, err))
             return false;
         /* Its finished stages are hits. If there is no room now, a later look tries again. */
-        if (is_abandoned)
+        if (is_abandoned && (request->token.may_use_gpus || !post->needs_gpu))
             held_add(request, post, &no_room);
         if (post->has_ended || left <= 0) {
             post->id = holder->id;

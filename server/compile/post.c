@@ -15,6 +15,7 @@ void post_encode(const struct post *post, struct buf *out)
     put_digest(out, &post->order);
     put_digest(out, &post->files);
     put_number(out, (uint64_t)post->began_ms);
+    put_number(out, post->needs_gpu);
     put_number(out, post->has_ended);
     put_err(out, &post->fault);
     put_digest(out, &post->verdict);
@@ -37,6 +38,7 @@ bool post_decode(struct span bytes, struct post *post)
     post->order = get_digest(&in);
     post->files = get_digest(&in);
     post->began_ms = (int64_t)get_below(&in, INT64_MAX);
+    post->needs_gpu = get_below(&in, 2);
     post->has_ended = get_below(&in, 2);
     get_err(&in, &post->fault);
     post->verdict = get_digest(&in);
@@ -159,8 +161,11 @@ bool post_begin(struct post *post, struct posting *posting, struct request *requ
     front_order_encode(&posting->order, &order);
     tree_encode(&tree, &files);
     *post = (struct post){ arena_copy(arena, join_new_secret().text, POST_ID_LETTERS),
-                           posting->order.source, .order = digest_of(buf_span(&order)),
-                           .files = digest_of(buf_span(&files)), .began_ms = clock_wall_ms() };
+                           posting->order.source,
+                           .order = digest_of(buf_span(&order)),
+                           .files = digest_of(buf_span(&files)),
+                           .began_ms = clock_wall_ms(),
+                           .needs_gpu = posting->order.smoke };
     if (!set_toolkit(post,
                      fleet_choose(&fleet, posting->toolkit, wants(&posting->order, ARTIFACT_SASS),
                                   &post->files, arena, err)))

@@ -12,7 +12,7 @@ struct post {
     struct digest order, files;
     int64_t began_ms; /* since 1970 */
 
-    bool has_ended;
+    bool needs_gpu, has_ended;
     struct err fault;      /* with no code, the farm did all that was asked */
     struct digest verdict; /* unless there is a fault */
     uint64_t ms, stages_run[TOOLS];

@@ -107,11 +107,16 @@ static bool answer_questions(struct rounds *rounds, struct err *err)
     struct arena *arena = rounds->job.arena;
     const struct span *questions = rounds->verdict.questions.at;
     size_t n = rounds->verdict.questions.n;
+    VIEW(verdict);
+    struct store store = job_store(&rounds->job);
+    if (!store_view(&store, &rounds->verdict_id, &verdict, err))
+        return false;
+    if ((rounds->question_bytes += verdict.bytes.n) > MOST_QUESTION_BYTES || n > GRAPH_MOST_NODES)
+        return err_set(err, ERR_LIMIT, "the compile's graphs are past the limit of %d MiB",
+                       MOST_QUESTION_BYTES >> 20);
     struct part *parts = NEW(arena, struct part, n);
     for (size_t i = 0; i < n; i++) {
-        if ((rounds->question_bytes += questions[i].n) > MOST_QUESTION_BYTES)
-            return err_set(err, ERR_LIMIT, "the compile's graphs are past the limit of %d MiB",
-                           MOST_QUESTION_BYTES >> 20);
+
         if (!part_decode(&parts[i], &(struct wire){ questions[i], false }, arena, err) ||
             !add_part(rounds, &parts[i], err))
             return false;

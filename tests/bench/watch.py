@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from harness import SMALL, THREE_ARCHS, Client, Farm, wait_until
-from watching import IdleWorkers, connect, number, send
+from watching import IdleWorkers, number, send
 
 REQUESTS = 100
 
@@ -51,7 +51,7 @@ def server_ms(farm):
 
 def time_requests(farm, count):
     workers = [(f"node-{i}", "x86_64", 64, []) for i in range(count - 1)]
-    with IdleWorkers(farm, workers), contextlib.closing(connect(farm)) as connection:
+    with IdleWorkers(farm, workers), contextlib.closing(farm.connect()) as connection:
         wait_until(lambda: len(farm.status()["workers"]) == count)
         for path in "/v1/status", "/v1/history", "/metrics":
             size = len(send(connection, path, farm.admin).body)

@@ -107,3 +107,15 @@ def test_dropped_flags_get_the_error_of_nvcc(client, flags, route, reasons):
     client.write("unit.cu", SMALL)
     ours = client.same_as_nvcc("-cubin", "unit.cu", *flags.split(), route=route, reasons=reasons)
     assert ours.stderr
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        'int f() { return missing("out of memory"); }',
+        'static_assert(0, "No space left on device");',
+    ],
+)
+def test_an_error_that_quotes_a_machines_complaint_is_still_the_sources(client, mistake):
+    client.write("unit.cu", SMALL + mistake + "\n")
+    assert client.same_as_nvcc("-c", "unit.cu").returncode

@@ -2,23 +2,16 @@
 
 import contextlib
 import hashlib
-import http.client
 import json
 import resource
 import shutil
 import socket
 import sqlite3
-import ssl
 
 import pytest
 
 from harness import SMALL, Farm, wait_until
 from services import make_certificate
-
-
-def connect(farm, ca=None):
-    context = ssl.create_default_context(cafile=ca or farm.data / "ca.pem")
-    return http.client.HTTPSConnection("127.0.0.1", farm.port, context=context, timeout=30)
 
 
 def get(connection, path, join=None):
@@ -30,7 +23,7 @@ def get(connection, path, join=None):
 
 def test_a_token_past_its_rate_is_told_so_and_others_are_not(farm):
     hasty, other = farm.token("client", "--rate", "1"), farm.token("client")
-    connection = connect(farm)
+    connection = farm.connect()
     wait_until(lambda: "limit of 1 requests a second" in get(connection, "/v1/status", hasty)[1])
     assert get(connection, "/v1/status", other)[0] == 200
 
@@ -59,14 +52,14 @@ def is_closed(connection):
 def test_idle_and_slow_strangers_are_shut_out_and_starve_nobody(own_farm):
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-    known = connect(own_farm)
+    known = own_farm.connect()
     assert get(known, "/v1/status", own_farm.admin)[0] == 200
     address = "127.0.0.1", own_farm.port
     with contextlib.ExitStack() as stack:
         idle = [stack.enter_context(socket.create_connection(address)) for _ in range(1100)]
         wait_until(lambda: is_closed(idle[0]))
-        assert get(connect(own_farm), "/v1/status", own_farm.admin)[0] == 200
-    slow = connect(own_farm)
+        assert get(own_farm.connect(), "/v1/status", own_farm.admin)[0] == 200
+    slow = own_farm.connect()
     slow.connect()
     slow.sock.sendall(b"GET /healthz HTTP/1.1\r\nX: ")
     with pytest.raises(OSError):
@@ -79,7 +72,7 @@ def test_a_stopping_server_finishes_its_jobs_and_takes_no_more(own_farm, new_cli
     client = new_client(own_farm.token("client"))
     compile = client.start_slow(fake_nvcc, own_farm, 3)
     own_farm.server.process.terminate()
-    wait_until(lambda: get(connect(own_farm), "/healthz") == (503, "stopping\n"))
+    wait_until(lambda: get(own_farm.connect(), "/healthz") == (503, "stopping\n"))
     assert compile.wait(60) == 0 and own_farm.server.process.wait(60) == 0
     assert client.stats()["run"]["ptxas"] == 1
 
@@ -98,7 +91,7 @@ def test_an_operators_certificate_is_trusted_by_name_and_reloaded(tmp_path, new_
         assert not said(old)
         for refused in (said(None), said(new), said(old, join.replace("127.0.0.1", "localhost"))):
             assert "from a CA of this system" in refused
-        open_connection = connect(farm, old[0])
+        open_connection = farm.connect(ca=old[0])
         assert get(open_connection, "/v1/status", join)[0] == 200
         renewed = make_certificate(tmp_path, "renewed", new)
         shutil.copy(renewed[0], cert)
@@ -141,9 +134,9 @@ def test_tokens_of_the_first_format_still_hold(tmp_path):
             row = secret, is_revoked, hashlib.sha256(secret.encode()).digest()
             db.execute("INSERT INTO tokens VALUES (?, 'red', 'client', 1, 0, ?, 0, ?)", row)
     with Farm(tmp_path) as farm:
-        token = json.loads(get(connect(farm), "/v1/status", ",,,kept")[1])["token"]
+        token = json.loads(get(farm.connect(), "/v1/status", ",,,kept")[1])["token"]
         assert token == dict(name="kept", role="client", team="red", publish=True, gpu=False)
-        assert "was revoked" in get(connect(farm), "/v1/status", ",,,gone")[1]
+        assert "was revoked" in get(farm.connect(), "/v1/status", ",,,gone")[1]
 
 
 def test_a_stage_that_outgrows_its_worker_runs_on_a_larger_one(own_farm, new_client, fake_nvcc):

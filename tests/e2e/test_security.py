@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import socket
-import ssl
 import stat
 import tempfile
 from pathlib import Path
@@ -64,10 +63,7 @@ def test_a_worker_with_a_client_token_stops(farm, tmp_path):
 
 
 def request(farm, method, path, body=None, **headers):
-    context = ssl.create_default_context(
-        cadata=(farm.data / "ca.pem").read_text().split("-----BEGIN PRIV")[0]
-    )
-    connection = http.client.HTTPSConnection("127.0.0.1", farm.port, context=context, timeout=20)
+    connection = farm.connect()
     connection.request(method, path, body, {k.replace("_", "-"): v for k, v in headers.items()})
     reply = connection.getresponse()
     return reply.status, reply.read().decode()

@@ -3,6 +3,7 @@
 #include "graph/workspace.h"
 #include "net/pack.h"
 #include "unit.h"
+#include <fcntl.h>
 #include <unistd.h>
 
 static struct arena arena;
@@ -99,6 +100,40 @@ TEST(a_stage_cannot_lay_out_or_collect_files_through_its_links)
     assert_string_equal(kept.at, "mine");
 }
 
+static bool serves_the_plain_stage(struct stage stage, const char *name)
+{
+    struct result result = { 0 };
+    strs_add(&arena, &stage.argv, name);
+    result_save(&store, &stage, &result);
+    assert_true(result_find(&store, &stage, &arena, &result));
+    return result_find(&store, &(struct stage){ .argv = stage.argv }, &arena, &result);
+}
+
+TEST(a_stage_that_could_load_other_code_serves_only_itself)
+{
+    struct stage coloured = { .terminal = true }, preloading = { 0 }, quoting = { 0 };
+    strs_add(&arena, &coloured.display_env, "TERM=xterm");
+    strs_add(&arena, &preloading.display_env, "LD_PRELOAD=/other.so");
+    quoting.trees[TREE_QUOTED] = digest_of(span_of("a tree"));
+    assert_true(serves_the_plain_stage(coloured, "a"));
+    assert_false(serves_the_plain_stage(preloading, "b"));
+    assert_false(serves_the_plain_stage(quoting, "c"));
+}
+
+TEST(a_folder_deeper_than_any_path_is_removed)
+{
+    const char *top = dir_make_unique(&arena, dir, "", &err),
+               *name = arena_printf(&arena, "%0200d", 0);
+    FD(at, open(top, O_DIRECTORY));
+    for (int depth = 0; depth < 60; depth++) {
+        FD(parent, at);
+        assert_int_equal(mkdirat(parent, name, 0700), 0);
+        at = openat(parent, name, O_DIRECTORY);
+    }
+    dir_remove(top);
+    assert_int_equal(access(top, F_OK), -1);
+}
+
 #define IN_DIR(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -106,6 +141,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_DIR(bytes_under_a_wrong_name_leave_no_trace),
         IN_DIR(a_reference_serves_only_the_team_that_sent_the_chunk),
+        IN_DIR(a_stage_that_could_load_other_code_serves_only_itself),
+        IN_DIR(a_folder_deeper_than_any_path_is_removed),
         IN_DIR(bodies_go_and_lines_keep_their_numbers),
         IN_DIR(a_stage_cannot_lay_out_or_collect_files_through_its_links),
     };
