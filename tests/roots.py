@@ -64,7 +64,9 @@ class Root:
         box = ["bwrap", "--cap-add", "ALL", "--unshare-pid", "--die-with-parent", *own]
         drop = ["setpriv", "--reuid", user, "--regid", user, "--clear-groups", "--inh-caps=-all"]
         shell = ["bash", "-eo", "pipefail", "-c", script]
-        return [*box, "--chdir", folder, *([] if user == "root" else drop), *shell]
+        # bubblewrap covers parts of its /proc, and a sandbox inside could then mount no other.
+        box += ["--chdir", folder, "unshare", "--mount-proc"]
+        return [*box, *([] if user == "root" else drop), *shell]
 
     def run(self, script, user="root", folder="/", **options):
         return run(self.command(script, user, folder), env=self.env, **options).stdout

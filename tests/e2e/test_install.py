@@ -115,7 +115,8 @@ def add_driver(root, fake_driver):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_the_packages_install_apart_and_make_a_farm(new_root, builder, start, suite):
-    client, server, worker = (new_root(suite, builder) for _ in range(3))
+    # The server's package needs the hiredis of the release that built it.
+    client, server, worker = (new_root(each, builder) for each in (suite, "bookworm", suite))
     client.install("/packages/rnvcc-client_*", "g++")
     server.install("/packages/rnvcc-server_*")
     worker.install("/packages/rnvcc-worker_* /packages/rnvcc-client_*")
@@ -151,6 +152,23 @@ def test_the_tarball_brings_what_it_needs(new_root, builder, start, fake_driver,
     compiles_through_a_farm(client, start_farm(start, farm, farm))
     add_smoke_test(client.file("/root"))
     smoke_test_passes(lambda *args: client.run(shlex.join(["rnvcc", *args]), folder="/root"))
+
+
+def test_the_tarball_serves_the_http_api(new_root, builder, start):
+    root = new_root(packages_from=builder)
+    root.install("g++")
+    root.lend_toolkit()
+    root.run(UNPACK)
+    root.env["PATH"] += ":/opt/any where/bin"
+    _, url, _, secret = start_farm(start, root, root).strip().split(",")
+    curl = ["curl", "-sSk", "--noproxy", "*", "-H", "@-", f"{url}/v1/compiles"]
+    form = ["--form-string", f"source={SMALL}", "-F", "output=ptx"]
+
+    def compiled():
+        reply = json.loads(run([*curl, *form], input=f"Authorization: Bearer {secret}").stdout)
+        return reply.get("outputs")
+
+    assert ".entry _Z5scalePf" in wait_until(compiled, 60)["ptx"]["text"]
 
 
 def test_the_client_alone_installs_from_a_git_url(new_root, team_token):
@@ -240,10 +258,13 @@ def test_the_packages_run_under_systemd(new_root, builder, new_client, fake_nvcc
 
 def test_cloud_init_joins_a_machine(new_root, builder, new_client, fake_nvcc, fake_driver):
     root = new_root("trixie", builder)
-    root.install("systemd-sysv cloud-init apparmor curl /packages/rnvcc-server_*")
+    root.install("systemd-sysv cloud-init apparmor curl")
     add_driver(root, fake_driver)
     root.run(
-        f"""{LISTEN}; cp /packages/*.tar.gz /srv/rnvcc.tar.gz
+        f"""{UNPACK}; cp /packages/*.tar.gz /srv/rnvcc.tar.gz; cd '/opt/any where'
+        ln -s "$PWD/bin/rnvcc-server" /usr/bin; cp lib/systemd/system/*server* /etc/systemd/system
+        systemd-sysusers "$PWD/lib/sysusers.d/rnvcc-server.conf"; systemctl enable rnvcc-server
+        mkdir /etc/rnvcc; {LISTEN}
         install -d -o rnvcc-server /var/lib/rnvcc-server
         mkdir -p /var/lib/cloud/seed/nocloud
         echo 'instance-id: spot' >/var/lib/cloud/seed/nocloud/meta-data
