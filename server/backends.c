@@ -57,7 +57,7 @@ void backends_tend(struct server *server)
 {
     struct err ignored;
     tokens_refresh(server->tokens, true, &ignored);
-    store_root_trim(server->stores);
+    store_root_make_room(server->stores);
 }
 
 void backends_close(struct backends *backends, struct server *server)

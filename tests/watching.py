@@ -75,7 +75,8 @@ class IdleWorkers(contextlib.AbstractContextManager):
 
     def poll(self, connection, session, name, processor, slots, gpus):
         offer = text(session) + text(name) + text(processor) + number(slots) + number(slots << 31)
-        offer += number(1) + number(0) + texts(["CUDA 13.0", "gcc 12.2"]) + texts(gpus) + texts([])
+        offer += number(1) + number(0) + texts(["CUDA 13.0", "gcc 12.2"]) + texts(gpus)
+        offer += number(0) + texts([])
         poll = message(number(len(offer)) + offer + number(0))
         with contextlib.closing(connection):
             while not self.done.is_set():

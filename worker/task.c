@@ -158,7 +158,7 @@ static void *run_task(void *context)
     if (task->gpu_stage.gpu)
         gpu_give_back(task->gpu_stage.gpu, task->gpu_stage.faulted);
     roots_give_back(&worker->roots, &space, ok);
-    store_root_trim(worker->store.root);
+    store_root_make_room(worker->store.root);
     arena_release(&task->arena);
     LOCKED(&worker->lock);
     LIST_REMOVE(task, link);

@@ -89,10 +89,9 @@ static int by_last_use(const void *a, const void *b)
     return (first->used_ns > second->used_ns) - (first->used_ns < second->used_ns);
 }
 
-void store_root_trim(struct store_root *root)
+static void trim(struct store_root *root, bool disk_is_full)
 {
     uint64_t estimate = *root->size;
-    bool disk_is_full = atomic_exchange(&root->disk_is_full, false);
     if (estimate <= root->max_bytes && !disk_is_full)
         return;
     FD(lock, open(root->size_path, O_RDONLY | O_CLOEXEC));
@@ -109,6 +108,16 @@ void store_root_trim(struct store_root *root)
             census.size -= file->size;
     *root->size += census.size - estimate;
     arena_release(&census.arena);
+}
+
+void store_root_trim(struct store_root *root)
+{
+    trim(root, false);
+}
+
+void store_root_make_room(struct store_root *root)
+{
+    trim(root, atomic_exchange(&root->disk_is_full, false));
 }
 
 static char *entry_path(struct arena *arena, const struct store *store, const char *kind,

@@ -7,8 +7,10 @@
 
 struct store_root *store_root_open(struct arena *arena, const char *dir, uint64_t max_bytes,
                                    struct err *err);
-/* If the store is over its limit or its disk is full, removes what was used least recently. */
+/* If the store is over its limit, removes what was used least recently. */
 void store_root_trim(struct store_root *root);
+/* For a daemon, whose disk is its own: also trims if a write has found that disk full. */
+void store_root_make_room(struct store_root *root);
 uint64_t store_root_size(const struct store_root *root);
 
 /* One owner's part of a root. Parts share the size limit and nothing else. */
