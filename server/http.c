@@ -15,7 +15,7 @@ enum {
     IDLE_S = 120,
     /* A refusal reaches the peer more surely once its upload has been read. */
     MOST_DRAINED_BYTES = 4 << 20,
-    BLOCK_BYTES = 64 << 10,
+    BLOCK_BYTES = 16 << 10,      /* one TLS record */
     CONNECTION_BYTES = 32 << 10, /* for headers and for reading */
 };
 

@@ -10,6 +10,7 @@
 #include "net/join.h"
 #include "net/log.h"
 #include "token_command.h"
+#include <sys/auxv.h>
 #include <unistd.h>
 
 enum { TICK_MS = 200, DAY_S = 86400 };
@@ -198,6 +199,19 @@ static void serve(struct process *process)
     http_stop(&process->http);
 }
 
+/* Each connection has a thread, and glibc would keep up to 230 KB of freed memory for each. It
+ * reads the setting only as a program starts, and not at all in one that has gained privileges. */
+static void start_again_with_small_thread_caches(char **argv)
+{
+    ARENA(arena);
+    struct strs env = env_current(&arena);
+    const char *program = path_real(&arena, "/proc/self/exe");
+    if (!program || getauxval(AT_SECURE) || strstr(env_value("GLIBC_TUNABLES") ?: "", "tcache"))
+        return;
+    env_prepend(&arena, &env, "GLIBC_TUNABLES", "glibc.malloc.tcache_max=128");
+    execve(program, argv, (char *const *)env.at);
+}
+
 int main(int argc, char **argv)
 {
     struct process process = { 0 };
@@ -205,6 +219,7 @@ int main(int argc, char **argv)
     struct err err;
     if (argc > 1 && text_is(argv[1], "token"))
         return token_command(argv + 2);
+    start_again_with_small_thread_caches(argv);
     process.settings = read_settings(&process.arena, argv + 1, server, &process.backends);
     bool ok = daemon_begin(server->data_dir, &err);
     if (ok) {

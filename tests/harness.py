@@ -88,6 +88,10 @@ class Server:
         wait_until(is_up, 60)
         return self
 
+    def connect(self, ca=None):
+        trust = ssl.create_default_context(cafile=ca or self.data / "ca.pem")
+        return http.client.HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=300)
+
     def tokens(self, action, *options, check=True):
         command = [BIN / "rnvcc-server", "token", action, "--data", self.data, *options]
         return run(command, check=check, env=clean_env(**self.env))
@@ -137,10 +141,8 @@ class Farm(contextlib.AbstractContextManager):
         server = self.servers[-1 if role == "worker" else 0]
         return server.tokens("create", "--role", role, "--name", name, *options).stdout.strip()
 
-    def connect(self, server=0, ca=None):
-        trust = ssl.create_default_context(cafile=ca or self.data / "ca.pem")
-        port = self.servers[server].port
-        return http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=300)
+    def connect(self, ca=None):
+        return self.servers[0].connect(ca)
 
     def status(self):
         env = clean_env(RNVCC_JOIN=self.admin, RNVCC_HOME=self.folder / "admin")

@@ -59,7 +59,7 @@ class Caller:
     """One token on one connection."""
 
     def __init__(self, farm, join, server=0):
-        self.connection = farm.connect(server)
+        self.connection = farm.servers[server].connect()
         self.headers = {"Authorization": f"Bearer {join.rsplit(',', 1)[1]}"} if join else {}
 
     def start(self, method, path, body=None, kind=JSON, accept="*/*"):
