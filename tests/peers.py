@@ -54,6 +54,8 @@ class Proxy(Served):
                 if not (data := source.recv(1 << 16)):
                     break
                 self.budget -= len(data)
+                if self.budget < 0:
+                    break
                 (far if source is near else near).sendall(data)
 
 

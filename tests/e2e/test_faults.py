@@ -99,4 +99,5 @@ def test_a_job_outlives_a_killed_server(new_client, own_farm, fake_nvcc):
     time.sleep(0.2)
     own_farm.start_server()
     assert compile.wait(60) == 0, compile.stderr.read()
-    assert client.stats()["reused"] == {"cicc": 1}
+    # With a second server, ptxas may have kept running too.
+    assert client.stats()["reused"]["cicc"] == 1
