@@ -212,7 +212,8 @@ def test_the_steps_of_the_dockerfile_make_a_farm(new_root, builder, start):
     compiles_through_a_farm(client, server.run(f"{TOKEN} client", "10001"))
 
 
-def serves_and_drains(guest, new_client, fake_nvcc):
+def joined_client(guest, new_client):
+    """Returns once the worker is in the farm, with its GPUs."""
     join = guest.run(f"runuser -u rnvcc-server -- {TOKEN} client --url {guest.url}")
     client = new_client(join)
 
@@ -220,8 +221,13 @@ def serves_and_drains(guest, new_client, fake_nvcc):
         status = client.rnvcc("status", "--json", check=False).stdout
         return json.loads(status)["workers"] if status else []
 
-    wait_until(workers, 300)
+    [worker] = wait_until(workers, 300)
+    assert len(worker["gpus"]) == 2
     assert '"kind":"bubblewrap"' in guest.run("journalctl -u rnvcc-worker")
+    return client
+
+
+def serves_and_drains(guest, client, fake_nvcc):
     client.write("unit.cu", SMALL)
     client.same_as_nvcc("-c", "unit.cu")
     add_smoke_test(client.dir)
@@ -251,14 +257,14 @@ def test_the_packages_run_under_systemd(new_root, builder, new_client, fake_nvcc
                 >/etc/rnvcc/worker.join)
             systemctl start rnvcc-worker"""
         )
-        serves_and_drains(guest, new_client, fake_nvcc)
+        serves_and_drains(guest, joined_client(guest, new_client), fake_nvcc)
         guest.run("dpkg --purge rnvcc-client rnvcc-server rnvcc-worker")
         assert not guest.run("pgrep rnvcc; find /etc /usr /var/lib -name 'rnvcc*'", check=False)
 
 
-def test_cloud_init_joins_a_machine(new_root, builder, new_client, fake_nvcc, fake_driver):
+def test_cloud_init_joins_a_machine(new_root, builder, new_client, fake_driver):
     root = new_root("trixie", builder)
-    root.install("systemd-sysv cloud-init apparmor curl")
+    root.install("systemd-sysv cloud-init e2fsprogs iproute2 sudo apparmor curl")
     add_driver(root, fake_driver)
     root.run(
         f"""{UNPACK}; cp /packages/*.tar.gz /srv/rnvcc.tar.gz; cd '/opt/any where'
@@ -268,7 +274,7 @@ def test_cloud_init_joins_a_machine(new_root, builder, new_client, fake_nvcc, fa
         install -d -o rnvcc-server /var/lib/rnvcc-server
         mkdir -p /var/lib/cloud/seed/nocloud
         echo 'instance-id: spot' >/var/lib/cloud/seed/nocloud/meta-data
-        echo '{{datasource_list: [NoCloud], network: {{config: disabled}}}}' \
+        printf '%s\\n' 'datasource_list: [ NoCloud ]' 'network: {{config: disabled}}' \
             >/etc/cloud/cloud.cfg.d/99-seed.cfg"""
     )
     join = root.run(f"{TOKEN} worker --url https://localhost:7433", "rnvcc-server").strip()
@@ -276,7 +282,7 @@ def test_cloud_init_joins_a_machine(new_root, builder, new_client, fake_nvcc, fa
     snippet = snippet.replace("TARBALL_URL", "file:///srv/rnvcc.tar.gz")
     root.file("/var/lib/cloud/seed/nocloud/user-data").write_text(snippet)
     with Guest(root) as guest:
-        guest.run("cloud-init status --wait; cloud-init schema --system")
+        guest.run("cloud-init status --wait --long; cloud-init schema --system")
         wait_until(lambda: guest.run("pgrep -x rnvcc-worker || true"), 120)
         assert "rnvcc-worker" in guest.run("cat /proc/$(pgrep -ox rnvcc-worker)/attr/current")
-        serves_and_drains(guest, new_client, fake_nvcc)
+        joined_client(guest, new_client)
