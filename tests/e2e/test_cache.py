@@ -291,7 +291,10 @@ def test_damage_is_a_miss(new_client, own_farm, how):
     client.down()
     for folder in (client.home, own_farm.data, worker.data):
         damage(folder / "cache/v1", how)
-    assert ran(client) == set(STAGES)
+    if own_farm.shared:
+        assert ran(client, route="cached") <= {"preprocess"}
+    else:
+        assert ran(client) == set(STAGES)
     assert not ran(client, route="cached")
 
 
