@@ -53,7 +53,7 @@ static bool only_passes_on(const char *program)
 {
     VIEW(script);
     struct err ignored;
-    struct span line, command = { 0 };
+    struct span line, command = span_of("");
     if (!view_open(&script, program, &ignored) || !span_starts(script.bytes, "#!/bin/sh\n"))
         return false;
     for (struct span rest = script.bytes; span_next_line(&rest, &line);) {

@@ -107,9 +107,9 @@ static bool give_facts(struct redis_tokens *shared, const struct redis_words *co
     /* On one connection, since WAIT speaks of that connection's writes. */
     SCOPED(redis_link_release) struct redis_link *link = redis_connect(shared->redis, err);
     REPLY(added, link ? redis_link_call(link, command, err) : NULL);
-    REPLY(copied, added
-                      ? redis_link_call(link, WORDS(WORD("WAIT"), WORD("1"), WORD(REPLICA_MS)), err)
-                      : NULL);
+    if (added)
+        freeReplyObject(
+            redis_link_call(link, WORDS(WORD("WAIT"), WORD("1"), WORD(REPLICA_MS)), err));
     return added;
 }
 

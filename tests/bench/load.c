@@ -180,6 +180,12 @@ static int by_value(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+static double handover_ms(size_t percentile)
+{
+    size_t place = HANDOVERS * percentile / 100;
+    return (double)load.handover_us[place] / 1e3;
+}
+
 static void measure(struct arena *arena, struct clients *clients)
 {
     double began_s = server_seconds();
@@ -190,8 +196,7 @@ static void measure(struct arena *arena, struct clients *clients)
         run_job(clients->at[i % clients->n].farm, "timed", clock_us(), 1);
     qsort(load.handover_us, HANDOVERS, sizeof *load.handover_us, by_value);
     printf("from a client's request to an idle worker: %.2f ms at the median, %.2f ms at 99%%\n",
-           (double)load.handover_us[HANDOVERS / 2] / 1e3,
-           (double)load.handover_us[HANDOVERS - HANDOVERS / 100] / 1e3);
+           handover_ms(50), handover_ms(99));
     EACH (client, clients)
         client->until_ms = clock_ms() + LOOKUP_MS;
     time_all("look-ups, one to a request", look_up, clients);
