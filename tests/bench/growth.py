@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import NVCC, SMALL, Farm
+from harness import KERNELS, NVCC, SMALL, Farm
 
-from .contenders import CORES, Contender, Rnvcc
+from .contenders import CORES, Contender, Rnvcc, cpu_of
 
 plain = Contender("nvcc", [NVCC])
 
@@ -105,15 +105,19 @@ def build(farm, ours, scale):
 
 
 def backends():
-    print("\n| a small file, cold | time |\n|---|--:|")
+    print("\n| cold file | back end | time | the servers' CPU |\n|---|---|--:|--:|")
     for shared, name in [(False, "one server"), (True, "two servers, Redis and MinIO")]:
-        with fresh_farm(shared) as (_, ours):
-            walls = []
-            for n in range(9):
-                Path("unit.cu").write_text(SMALL.replace("2.0f", f"3.{n}f") + f"int n = {n};\n")
-                walls.append(ours.time("-c", "unit.cu").wall)
-            assert ours.client.stats()["calls"] == {"remote": len(walls)}
-        print(f"| {name} | {statistics.median(walls):.2f} s |", flush=True)
+        with fresh_farm(shared) as (farm, ours):
+            for file, runs in [("small.cu", 9), ("sort.cu", 3)]:
+                pids, walls = [server.daemon.process.pid for server in farm.servers], []
+                before = sum(map(cpu_of, pids))
+                for n in range(runs):
+                    new = f"__global__ void edited(int *p) {{ *p = {n}; }}\nint fresh = {n};\n"
+                    Path(file).write_text((KERNELS / "corpus" / file).read_text() + new)
+                    walls.append(ours.time("-O2", "-c", file).wall)
+                assert ours.client.stats()["calls"] == {"remote": runs}
+                cpu_ms = (sum(map(cpu_of, pids)) - before) * 1000 / runs
+                print(f"| {file} | {name} | {statistics.median(walls):.2f} s | {cpu_ms:.0f} ms |")
 
 
 def main():

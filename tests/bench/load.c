@@ -202,11 +202,12 @@ static void measure(struct arena *arena, struct clients *clients)
     time_all("look-ups, one to a request", look_up, clients);
     load.done = 0;
     for (uint64_t i = 1; i <= SAMPLES; i++) {
-        uint64_t target = load.stages * i / SAMPLES;
+        /* Jobs that are under way finish, so a round runs somewhat more than its part. */
+        uint64_t target = load.done + load.stages / SAMPLES;
         EACH (client, clients)
             client->until_done = target;
-        time_all(arena_printf(arena, "stages up to %llu", (unsigned long long)target), compile,
-                 clients);
+        time_all(arena_printf(arena, "stages after the first %llu", (unsigned long long)load.done),
+                 compile, clients);
     }
     printf("at its peak it held %.0f MB\n", server_megabytes("VmHWM:"));
 }
