@@ -262,7 +262,7 @@ void ledger_load(struct scheduler *scheduler, const struct kept_records *records
         }
     scheduler->outage.code = ERR_NONE;
     scheduler->heard_ms = scheduler->now_ms;
-    scheduler->grace_until_ms = scheduler->now_ms + GRACE_MS;
+    scheduler_extend_grace(scheduler, GRACE_MS);
     scheduler->should_dispatch = true;
     peer_renew(scheduler);
     LIST_FOREACH (task, &scheduler->tasks, of_all) {

@@ -135,10 +135,10 @@ static void worker_remove(struct scheduler *scheduler, struct worker *worker, bo
     while (!TAILQ_EMPTY(&worker->tasks))
         task_take_out(scheduler, TAILQ_FIRST(&worker->tasks));
     worker_free(scheduler, worker);
-    if (!had_tasks)
-        return;
-    scheduler->grace_until_ms = scheduler->now_ms + GRACE_MS;
-    tasks_settle(scheduler);
+    if (!has_left || had_tasks)
+        scheduler_extend_grace(scheduler, has_left ? GRACE_MS : GRACE_AFTER_SILENCE_MS);
+    if (had_tasks)
+        tasks_settle(scheduler);
 }
 
 void worker_apply(struct scheduler *scheduler, const struct change *change)

@@ -210,6 +210,12 @@ void policy_dispatch(struct scheduler *scheduler)
     }
 }
 
+void scheduler_extend_grace(struct scheduler *scheduler, int64_t ms)
+{
+    if (scheduler->grace_until_ms < scheduler->now_ms + ms)
+        scheduler->grace_until_ms = scheduler->now_ms + ms;
+}
+
 bool policy_is_hopeless(struct scheduler *scheduler, const struct task *task, struct err *why)
 {
     const struct needs *needs = &task->work.needs;

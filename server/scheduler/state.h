@@ -15,8 +15,10 @@ enum {
     /* A worker with a full disk fails at once, and would otherwise be the first to be free. */
     FAULTS_TO_SET_ASIDE = 2,
     ASIDE_MS = 60000,
-    /* How long a stage waits for a fitting worker after the server starts or a worker is lost. */
+    /* How long a stage waits for a fitting worker after the server starts or a worker leaves. */
     GRACE_MS = 5000,
+    /* A silent worker may only have been waiting at a frozen server, and be on its way back. */
+    GRACE_AFTER_SILENCE_MS = 2 * SILENCE_MS,
     /* Servers and workers renew their records this often. */
     RENEW_MS = 1000,
     /* The longest that the ledger may take to answer. */
@@ -274,6 +276,7 @@ bool worker_has_tool(const struct worker *worker, const struct digest *id);
 bool task_goes_before(const struct task *a, const struct task *b);
 bool policy_has_worker_with(struct scheduler *scheduler, const struct task *task, uint64_t memory);
 void policy_dispatch(struct scheduler *scheduler);
+void scheduler_extend_grace(struct scheduler *scheduler, int64_t ms);
 /* True, with the reason, if no worker will run it. */
 bool policy_is_hopeless(struct scheduler *scheduler, const struct task *task, struct err *why);
 

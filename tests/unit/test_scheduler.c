@@ -242,6 +242,18 @@ TEST(a_stage_that_outgrows_a_worker_waits_for_a_larger_one)
     seat_close(seat);
 }
 
+TEST(a_silent_worker_has_time_to_come_back)
+{
+    struct bench *bench = *state;
+    struct seat *seat = sit(bench, "team", "user");
+    poll_as(bench, "w", 1, UINT32_MAX);
+    scheduler_tick(bench->scheduler, bench->now += SILENCE_MS + 1);
+    submit(bench, seat, "stage", 1);
+    scheduler_tick(bench->scheduler, bench->now += SILENCE_MS);
+    assert_string_equal(poll_as(bench, "w", 1, UINT32_MAX), "stage");
+    seat_close(seat);
+}
+
 TEST(a_stage_may_wait_for_a_worker_to_be_started)
 {
     struct bench *bench = *state;
@@ -271,6 +283,7 @@ int main(void)
         ON_BENCH(a_token_keeps_to_its_quotas),
         ON_BENCH(a_stage_that_was_killed_gets_more_room_and_does_not_starve),
         ON_BENCH(a_stage_that_outgrows_a_worker_waits_for_a_larger_one),
+        ON_BENCH(a_silent_worker_has_time_to_come_back),
         ON_BENCH(a_stage_may_wait_for_a_worker_to_be_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
