@@ -308,7 +308,8 @@ def test_the_client_evicts_what_was_used_least_recently(client):
     def needs_farm(number):
         client.write("unit.cu", f"__device__ int data[12000] = {{ {number} }};\n" + SMALL)
         client.rnvcc("-cubin", "unit.cu")
-        return client.stats()["bytes"]["received"] > 0
+        # A few bytes may be the late answer to the record of the call before.
+        return client.stats()["bytes"]["received"] > 400
 
     for number in range(1, 9):
         assert needs_farm(number)
