@@ -32,8 +32,9 @@ foreach(library crypto xxhash inih jansson)
 endforeach()
 
 # These two are loaded into other people's programs, so they get no sanitizer.
-add_library(preload_stub MODULE common/graph/preload_stub.c)
-add_library(preload_client MODULE common/observe/preload_client.c)
+add_library(preload_stub MODULE common/graph/preload_stub.c common/graph/preload_pages.c)
+add_library(preload_client MODULE common/observe/preload_client.c common/observe/preload_paths.c
+  common/graph/preload_pages.c)
 target_compile_options(preload_stub PRIVATE -fno-stack-protector)
 target_compile_options(preload_client PRIVATE -fno-delete-null-pointer-checks
   $<$<C_COMPILER_ID:GNU>:-Wno-nonnull-compare>)

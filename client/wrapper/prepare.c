@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/env.h"
 #include "base/thread.h"
+#include "graph/huge_pages.h"
 #include "wrapper/kept_passes.h"
 #include "wrapper/slots.h"
 #include <fcntl.h>
@@ -34,6 +35,8 @@ static bool adopt_plan(struct call *call, struct span text)
     EACH (variable, &call->plan.variables)
         env_set(call->arena, &call->env, env_name(call->arena, *variable),
                 strchr(*variable, '=') + 1);
+    if (huge_pages_help())
+        env_set(call->arena, &call->env, HUGE_PAGES_SIGNAL, "1");
     call->step_count = call->plan.steps.n;
     call->work = NEW(call->arena, struct work, call->step_count);
     call->seed = prepare_seed(call);

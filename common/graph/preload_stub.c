@@ -1,4 +1,4 @@
-/* Loaded into cicc. Its stub file is complete when its front end ends, but the tail waits in a
+/* Loaded into stages. cicc's stub file is complete when its front end ends, but the tail waits in a
  * stdio buffer until the optimiser is done too. Line buffering lets the host compile start early.
  * This runs on the client's C library, however old, so it uses only the oldest of its calls. */
 #undef _FILE_OFFSET_BITS

@@ -2,6 +2,7 @@
 #include "base/embed.h"
 #include "base/env.h"
 #include "graph/filter.h"
+#include "graph/huge_pages.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/statvfs.h>
@@ -265,6 +266,11 @@ static const struct stage_file *early_output(const struct workspace *space)
     return NULL;
 }
 
+static bool is_hungry(enum tool tool)
+{
+    return tool == TOOL_CUDAFE || tool == TOOL_CICC || tool == TOOL_HOST;
+}
+
 static bool prepare_env(struct workspace *space, struct err *err)
 {
     const char *temporary = WORKSPACE_TEMPORARY;
@@ -272,8 +278,12 @@ static bool prepare_env(struct workspace *space, struct err *err)
     strs_add_all(space->arena, &space->env, space->stage->display_env.at);
     env_set(space->arena, &space->env, "TMPDIR",
             space->own_files ? outside(space, temporary) : temporary);
-    /* The loader splits its list at these characters; the shortcut is not worth an error. */
-    if (!early_output(space) || (space->own_files && strpbrk(space->root, " :")))
+    bool takes_huge_pages = is_hungry(space->stage->tool) && huge_pages_help();
+    if (takes_huge_pages)
+        env_set(space->arena, &space->env, HUGE_PAGES_SIGNAL, "1");
+    /* The loader splits its list at these characters; a shortcut is not worth an error. */
+    if (!(takes_huge_pages || early_output(space)) ||
+        (space->own_files && strpbrk(space->root, " :")))
         return true;
     env_set(space->arena, &space->env, "LD_PRELOAD",
             space->own_files ? outside(space, STUB_PRELOAD) : STUB_PRELOAD);

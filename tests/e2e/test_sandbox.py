@@ -365,11 +365,18 @@ def test_landlock_needs_no_root(new_client, tmp_path):
 
 
 @pytest.mark.gpu
-def test_a_real_gpu_works_under_landlock(new_client, own_farm):
-    own_farm.add_worker("--sandbox", "landlock")
-    client = new_client(own_farm.token("client"))
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_real_gpu_works_in_each_sandbox(new_client, own_farm, sandbox):
+    own_farm.add_worker("--sandbox", sandbox)
+    join, source = own_farm.token("client"), KERNELS / "vector_add.cu"
+    client = new_client(join)
     for options in ([], ["--sanitize", "memcheck"]):
-        assert "PASS" in client.rnvcc("smoke", KERNELS / "vector_add.cu", *options).stdout
+        assert "PASS" in client.rnvcc("smoke", source, *options).stdout
+    client.rnvcc("-arch=native", KERNELS / "corpus/sort.cu", "-o", "sort")
+    assert client.rnvcc("run", "./sort").stdout == "ok\n"
+    for fields in ({}, {"sanitize": "memcheck"}):
+        reply = Caller(own_farm, join).post(source.read_text(), smoke=True, **fields)
+        assert reply["ok"] and reply["smoke"]["tests"], reply
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])

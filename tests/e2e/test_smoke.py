@@ -13,7 +13,8 @@ import pytest
 
 from harness import BIN, HAS_GPU, KERNELS, ROOT, Farm, clean_env, wait_until
 
-WITHOUT_GPU = ["bwrap", "--bind", "/", "/", "--dev", "/dev"] if HAS_GPU else []
+BWRAP = shutil.which("rnvcc-bwrap", path=BIN) or "bwrap"
+WITHOUT_GPU = [BWRAP, "--bind", "/", "/", "--dev", "/dev"] if HAS_GPU else []
 EXAMPLES = sorted(path.name for path in KERNELS.glob("*.cu"))
 
 
