@@ -14,31 +14,11 @@ static void add(struct tree_builder *builder, struct tree_entry entry)
         *LIST_ADD(builder->call->arena, &builder->tree) = entry;
 }
 
-/* As realpath, but it adds each link that it follows and each directory that it backs out of.
- * Other directories follow from their files, and naming them would name the checkout's parents. */
-static const char *follow(struct tree_builder *builder, const char *path, int links)
+/* Other directories follow from their files, and naming them would name the checkout's parents. */
+static void add_detour(void *builder, const char *path, const char *target)
 {
-    struct arena *arena = builder->call->arena;
-    const char *real = text_is(path, "/") ? path : map_get(&builder->dirs, span_of(path));
-    if (real)
-        return real;
-    const char *dir = follow(builder, path_dir(arena, path), links), *name = path_base(path);
-    if (!dir || text_matches(name, STRS("", ".")))
-        return dir;
-    if (text_is(name, "..")) {
-        add(builder, (struct tree_entry){ ENTRY_DIR, .path = dir });
-        return path_dir(arena, dir);
-    }
-    real = path_join(arena, dir, name);
-    const char *target = path_link_target(arena, real);
-    if (target) {
-        add(builder, (struct tree_entry){ ENTRY_LINK, real, .target = shared(builder, target) });
-        real =
-            links < MOST_LINKS ? follow(builder, path_join(arena, dir, target), links + 1) : NULL;
-    }
-    if (real)
-        map_put(arena, &builder->dirs, span_of(path), real);
-    return real;
+    add(builder, target ? (struct tree_entry){ ENTRY_LINK, path, .target = shared(builder, target) }
+                        : (struct tree_entry){ ENTRY_DIR, .path = path });
 }
 
 static const char *own_path(const struct tree_builder *builder, const char *path)
@@ -53,8 +33,10 @@ static const char *own_path(const struct tree_builder *builder, const char *path
 static void add_at(struct tree_builder *builder, const char *path, struct tree_entry entry)
 {
     struct call *call = builder->call;
-    entry.path =
-        follow(builder, path_join(call->arena, call->site.dir, own_path(builder, path)), 0);
+    builder->resolver =
+        (struct resolver){ call->arena, add_detour, builder, builder->resolver.known };
+    entry.path = resolver_follow(&builder->resolver,
+                                 path_join(call->arena, call->site.dir, own_path(builder, path)));
     if (!entry.path)
         return;
     if (tree_entry_has_blob(&entry))

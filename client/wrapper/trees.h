@@ -1,11 +1,13 @@
 /* trees.h: describes some of this machine's files so that a stage finds them at the same paths. */
 #pragma once
+#include "base/resolver.h"
 #include "wrapper/call.h"
 
 struct tree_builder {
     struct call *call;
     struct tree tree;
-    struct map dirs, added;
+    struct resolver resolver;
+    struct map added;
 };
 
 /* Each adds the file with the links that lead to it, and notes the facts that it rests on.

@@ -1,6 +1,7 @@
 #include "observe/facts.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/resolver.h"
 #include "observe/sighting.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -30,9 +31,10 @@ static const char *whole_environment(struct arena *arena)
 }
 
 /* The state, as text, of a subject whose fact is not about contents; NULL if it has none. */
-static const char *describe(const struct site *site, struct arena *arena, enum fact_kind kind,
+static const char *describe(const struct site *site, struct resolver *resolver, enum fact_kind kind,
                             const char *subject)
 {
+    struct arena *arena = resolver->arena;
     struct stat status;
     struct strs names;
     const char *path = NULL;
@@ -53,15 +55,17 @@ static const char *describe(const struct site *site, struct arena *arena, enum f
         path = path_which(arena, subject, getenv("PATH"));
         break;
     default:
-        path = path_real(arena, kind == FACT_DIR ? arena_printf(arena, "%s/.", subject) : subject);
+        path = path_join(arena, site->dir, subject);
+        path = resolver_follow(resolver,
+                               arena_printf(arena, "%s%s", path, kind == FACT_DIR ? "/." : ""));
     }
     return path ? site_share(site, arena, path) : NULL;
 }
 
-static struct digest value_now(const struct site *site, enum fact_kind kind, const char *subject)
+static struct digest value_now(const struct site *site, struct resolver *resolver,
+                               enum fact_kind kind, const char *subject)
 {
-    ARENA(arena);
-    const char *state = describe(site, &arena, kind, subject);
+    const char *state = describe(site, resolver, kind, subject);
     return state ? digest_of(span_of(state)) : (struct digest){ 0 };
 }
 
@@ -93,9 +97,10 @@ void facts_doubt(struct facts *facts, const char *format, ...)
 
 void facts_learn(struct facts *facts, enum fact_kind kind, const char *subject)
 {
+    ARENA(arena);
     struct fact *fact = add(facts, kind, subject);
     if (fact)
-        fact->value = value_now(facts->site, kind, subject);
+        fact->value = value_now(facts->site, &(struct resolver){ &arena }, kind, subject);
 }
 
 static bool is_absent(int stat_result)
@@ -232,6 +237,7 @@ struct cursor {
     struct arena *arena;
     const char *dir; /* on this machine; empty or ending in '/' */
     int dir_fd;
+    struct resolver resolver;
 };
 
 static const char *full_path(const struct cursor *cursor, const char *name)
@@ -246,7 +252,7 @@ static bool holds(struct cursor *cursor, struct fact *fact)
     struct digest now;
     const char *name = fact->subject;
     if (has_value(fact->kind) && !has_contents(fact->kind)) {
-        now = value_now(cursor->site, fact->kind, full_path(cursor, name));
+        now = value_now(cursor->site, &cursor->resolver, fact->kind, full_path(cursor, name));
         return digest_equal(&now, &fact->value);
     }
     int failed = cursor->dir_fd >= 0 && *name ? fstatat(cursor->dir_fd, name, &status, 0)
@@ -289,7 +295,7 @@ const char *facts_check(struct span encoded, const struct site *site, struct are
                         struct facts *into)
 {
     struct wire in = { encoded, false };
-    struct cursor cursor = { site, arena, "", -1 };
+    struct cursor cursor = { site, arena, "", -1, { arena } };
     const char *broken = NULL;
     while (in.rest.n && !broken) {
         struct fact fact = { .kind = get_below(&in, FACT_KINDS + 1) };

@@ -1,4 +1,5 @@
 /* The store, packs, filters and workspaces, on a directory of the test's own. */
+#include "base/resolver.h"
 #include "graph/filter.h"
 #include "graph/workspace.h"
 #include "net/pack.h"
@@ -134,6 +135,26 @@ TEST(a_folder_deeper_than_any_path_is_removed)
     assert_int_equal(access(top, F_OK), -1);
 }
 
+TEST(a_resolver_agrees_with_realpath)
+{
+    struct resolver resolver = { &arena };
+    const char *const *names = STRS("", ".", "..", "sub", "file", "up", "far", "loop", "lost");
+    assert_true(dir_make(path_join(&arena, dir, "sub/sub"), 0700, &err));
+    assert_true(file_replace(path_join(&arena, dir, "sub/file"), span_of(""), 0600, &err));
+    assert_int_equal(symlink("../sub/file", path_join(&arena, dir, "sub/up")), 0);
+    assert_int_equal(symlink(path_join(&arena, dir, "sub/sub/"), path_join(&arena, dir, "far")), 0);
+    assert_int_equal(symlink("loop", path_join(&arena, dir, "loop")), 0);
+    assert_int_equal(symlink("nothing", path_join(&arena, dir, "lost")), 0);
+    for (const char *const *first = names; *first; first++)
+        for (const char *const *second = names; *second; second++)
+            for (const char *const *third = names; *third; third++) {
+                const char *path =
+                    arena_printf(&arena, "%s/%s/%s/%s", dir, *first, *second, *third);
+                assert_string_equal(resolver_follow(&resolver, path) ?: "none",
+                                    path_real(&arena, path) ?: "none");
+            }
+}
+
 #define IN_DIR(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -143,6 +164,7 @@ int main(void)
         IN_DIR(a_reference_serves_only_the_team_that_sent_the_chunk),
         IN_DIR(a_stage_that_could_load_other_code_serves_only_itself),
         IN_DIR(a_folder_deeper_than_any_path_is_removed),
+        IN_DIR(a_resolver_agrees_with_realpath),
         IN_DIR(bodies_go_and_lines_keep_their_numbers),
         IN_DIR(a_stage_cannot_lay_out_or_collect_files_through_its_links),
     };
