@@ -100,6 +100,8 @@ bool filter_splice(struct span assembly, struct span fatbin_c, struct buf *out)
 
 bool filter_stub_looks_complete(struct span tail)
 {
-    const char *last = "static void __sti____cudaRegisterAll(void) {";
-    return span_contains(tail, last) && span_ends(tail, "#pragma GCC diagnostic pop\n");
+    /* The space depends on whether the file instantiates templates. */
+    bool has_last_function = span_contains(tail, "__sti____cudaRegisterAll(void) {") ||
+                             span_contains(tail, "__sti____cudaRegisterAll(void){");
+    return has_last_function && span_ends(tail, "#pragma GCC diagnostic pop\n");
 }

@@ -1,6 +1,7 @@
 #include "graph/huge_pages.h"
 #include "base/env.h"
 #include "base/file.h"
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -27,11 +28,22 @@ static bool address_space_is_free(void)
            kernel_setting("/proc/sys/vm/overcommit_memory") != STRICT_OVERCOMMIT;
 }
 
+static bool has_balloon(void)
+{
+    glob_t devices;
+    bool found =
+        glob("/sys/bus/{virtio/drivers/virtio_balloon/virtio,vmbus/drivers/hv_balloon/*-}*",
+             GLOB_BRACE, NULL, &devices) == 0;
+    globfree(&devices);
+    return found;
+}
+
 /* Such a guest gets each fresh huge page back from its host in small ones, which is far slower. */
 static bool gives_free_pages_to_host(void)
 {
     return kernel_setting("/sys/module/page_reporting/parameters/page_reporting_order") <=
-           LARGEST_PAGE_ORDER;
+               LARGEST_PAGE_ORDER &&
+           has_balloon();
 }
 
 bool huge_pages_help(void)

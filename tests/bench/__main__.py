@@ -17,11 +17,12 @@ from pathlib import Path
 from harness import HAS_GPU, KERNELS, NVCC, THREE_ARCHS, Farm, run
 
 from .contenders import CORES, Ccache, Contender, Rnvcc, Sccache, pinned
-from .project import write_project
+from .project import sample_commands, write_project
 from .slow_link import SlowLink
 
 ARCHS = {1: THREE_ARCHS[2:], 3: THREE_ARCHS}
 FILES = ["small", "blocks", "sort", "instances", "host_heavy"]
+CONTENDERS = ["nvcc", "nvcc --threads", "sccache", "ccache", "rnvcc"]
 LAUNCH = """int main() {
     float *data, sum[1000];
     cudaMalloc(&data, 3 * sizeof sum);
@@ -51,6 +52,17 @@ def heading(title, *cells):
     print(f"\n## {title}\n")
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def gain(times, peer):
+    return median(times[peer]) / median(times["rnvcc"])
+
+
+def hit_times(contender, flags, repeat):
+    contender.time(*flags)
+    time.sleep(0.1)
+    contender.time(*flags)
+    return [contender.time(*flags) for _ in range(repeat)]
 
 
 class Bench:
@@ -107,29 +119,47 @@ class Bench:
         assert route in stats["calls"] and not stats["reasons"], stats
         return stats
 
+    def race(self, flags, output, times, slow_peers, *oracle_flags):
+        """Times a cold compile by each contender."""
+        slow = [self.plain, self.ccache] if slow_peers else []
+        for contender in [*slow, self.sccache, self.rnvcc]:
+            times[contender.name].append(contender.time(*flags))
+        self.expect("remote")
+        ours = Path(output).read_bytes()
+        times[self.threads.name].append(self.threads.time(*flags, "--keep", *oracle_flags))
+        assert ours == Path(output).read_bytes()
+
     def cold(self):
-        names = ["nvcc", "nvcc --threads", "sccache", "ccache", "rnvcc"]
-        heading("One cold file", "file", "archs", *names, "vs sccache", "vs --threads")
+        heading("One cold file", "file", "archs", *CONTENDERS, "vs sccache", "vs --threads")
         ratios = []
         for name, archs in itertools.product(self.options.files, self.options.archs):
-            flags, times = self.flags(name, archs), {name: [] for name in names}
+            times = {name: [] for name in CONTENDERS}
             for repeat in range(self.options.repeat):
                 self.write(name)
-                slow = [self.plain, self.ccache] if self.options.all_peers and not repeat else []
-                for contender in [*slow, self.sccache, self.rnvcc]:
-                    times[contender.name].append(contender.time(*flags))
-                self.expect("remote")
-                ours = Path(f"{name}.o").read_bytes()
-                times[self.threads.name].append(self.threads.time(*flags, "--keep"))
-                assert ours == Path(f"{name}.o").read_bytes()
-            gains = [median(times[peer]) / median(times["rnvcc"]) for peer in (names[2], names[1])]
-            ratios.append(gains[0])
-            row(
-                name,
-                archs,
-                *[show(times[n]) if times[n] else "" for n in names],
-                *[f"{gain:.2f}×" for gain in gains],
-            )
+                slow_peers = self.options.all_peers and not repeat
+                self.race(self.flags(name, archs), f"{name}.o", times, slow_peers)
+            cells = [show(timings) if timings else "" for timings in times.values()]
+            ratios.append(gain(times, "sccache"))
+            row(name, archs, *cells, f"{ratios[-1]:.2f}×", f"{gain(times, 'nvcc --threads'):.2f}×")
+        print(f"\nGeometric mean against sccache: {statistics.geometric_mean(ratios):.2f}×")
+
+    def outside(self):
+        if not self.options.commands:
+            return
+        peers = ["nvcc --threads", "sccache"]
+        hits = ["sccache's hit", "ccache's hit", "rnvcc's hit"]
+        heading("Another project", "file", *peers, "rnvcc", "vs sccache", *hits)
+        ratios = []
+        for name, flags in sample_commands(self.options.commands, self.options.sample):
+            times = {name: [] for name in CONTENDERS}
+            # rnvcc's own choice, for a file with no external symbol.
+            self.race([*flags, "-o", "unit.o"], "unit.o", times, False, "--frandom-seed=1")
+            ratios.append(gain(times, "sccache"))
+            again = [[self.sccache.time(*flags, "-o", "unit.o")]]
+            again += [hit_times(c, [*flags, "-o", "unit.o"], 20) for c in (self.ccache, self.rnvcc)]
+            self.expect("cached")
+            cold = [show(times[contender]) for contender in (*peers, "rnvcc")]
+            row(name, *cold, f"{ratios[-1]:.2f}×", *map(show, again))
         print(f"\nGeometric mean against sccache: {statistics.geometric_mean(ratios):.2f}×")
 
     def hits(self):
@@ -138,11 +168,8 @@ class Bench:
             self.write(name)
             flags, times = self.flags(name, 1), {}
             for contender in (self.sccache, self.ccache, self.rnvcc):
-                contender.time(*flags)
-                time.sleep(0.1)
-                contender.time(*flags)
                 repeat = self.options.repeat if contender is self.sccache else 100
-                times[contender] = [contender.time(*flags) for _ in range(repeat)]
+                times[contender] = hit_times(contender, flags, repeat)
             assert self.expect("cached")["calls"]["cached"] == 101
             ours = median(times[self.rnvcc])
             row(
@@ -229,21 +256,22 @@ class Bench:
         )
 
     def smoke(self):
-        heading("One launch of a compiled kernel", "local program", "rnvcc smoke", "ratio")
+        heading("One launch of a compiled kernel", "command", "local program", "rnvcc", "ratio")
         if not HAS_GPU:
-            return row("no GPU", "", "")
+            return row("no GPU", "", "", "")
         source = KERNELS / "vector_add.cu"
         Path("launch.cu").write_text(source.read_text() + LAUNCH)
         self.plain.time("-O2", "-arch=native", "launch.cu", "-o", "launch")
-        self.rnvcc.time("smoke", source)
-        local, ours = [], []
-        for _ in range(10):
-            # Each finds the GPU idle, and the worker has made its next context.
-            time.sleep(0.8)
-            local.append(self.plain.time(command=["./launch"]))
-            ours.append(self.rnvcc.time("smoke", source))
+        for command in (["smoke", source], ["run", "./launch"]):
+            self.rnvcc.time(*command)
+            local, ours = [], []
+            for _ in range(7):
+                # Each finds the GPU idle, and the worker has made its next context.
+                time.sleep(0.8)
+                local.append(self.plain.time(command=["./launch"]))
+                ours.append(self.rnvcc.time(*command))
+            row(command[0], show(local), show(ours), f"{median(local) / median(ours):.1f}×")
         self.expect("cached")
-        row(show(local), show(ours), f"{median(local) / median(ours):.1f}×")
 
     def project(self):
         heading(f"A cold build of {self.options.project_files} files", "build", "time")
@@ -289,13 +317,19 @@ class Bench:
 
 
 def main():
-    parts = ["cold", "hits", "thrust", "passthrough", "smoke", "project", "memory"]
+    parts = ["cold", "hits", "thrust", "passthrough", "smoke", "project", "memory", "outside"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, metavar="PART", help=", ".join(parts))
     parser.add_argument("--repeat", type=int, default=3, help="runs of each slow measurement")
     parser.add_argument("--files", nargs="+", default=FILES, choices=FILES)
     parser.add_argument("--archs", nargs="+", default=[1, 3], type=int, choices=[1, 3])
     parser.add_argument("--project-files", type=int, default=100)
+    parser.add_argument(
+        "--commands",
+        type=lambda path: Path(path).resolve(),
+        help="another project's compile_commands.json, for the part 'outside'",
+    )
+    parser.add_argument("--sample", type=int, default=6, help="how many of its CUDA files")
     parser.add_argument(
         "--best-peers-only",
         dest="all_peers",

@@ -1,6 +1,8 @@
-"""Writes a project of distinct CUDA files, the same every time."""
+"""Projects to build: a generated one of distinct CUDA files, or somebody else's."""
 
+import json
 import random
+import shlex
 from pathlib import Path
 
 OPERATIONS = ["x = x * {a} + y;", "y = fmaf(x, y, {a});", "x = __expf(-y * {a});", "y += x / {a};"]
@@ -45,3 +47,13 @@ def write_project(folder, files):
     Path(folder, "Makefile").write_text(
         "all: $(patsubst %.cu,%.o,$(wildcard *.cu))\n%.o: %.cu\n\t$(NVCC) -O2 -MD -c $< -o $@\n"
     )
+
+
+def sample_commands(database, count):
+    """Evenly spaced CUDA files of a CMake build, each with its arguments but for the output."""
+    entries = [e for e in json.loads(database.read_text()) if e["file"].endswith(".cu")]
+    for number in range(count):
+        entry = entries[(2 * number + 1) * len(entries) // (2 * count)]
+        words = shlex.split(entry["command"])[1:]
+        output = words.index("-o")
+        yield Path(entry["file"]).name, words[:output] + words[output + 2 :]

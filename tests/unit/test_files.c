@@ -135,6 +135,15 @@ TEST(a_folder_deeper_than_any_path_is_removed)
     assert_int_equal(access(top, F_OK), -1);
 }
 
+TEST(a_stub_looks_complete_only_at_its_end)
+{
+#define STUB_END "__cudaRegisterBinary(f);}\n\n#pragma GCC diagnostic pop\n"
+    assert_true(filter_stub_looks_complete(span_of("__sti____cudaRegisterAll(void) {" STUB_END)));
+    assert_true(filter_stub_looks_complete(span_of("__sti____cudaRegisterAll(void){" STUB_END)));
+    assert_false(filter_stub_looks_complete(span_of("__sti____cudaRegisterAll(void);" STUB_END)));
+    assert_false(filter_stub_looks_complete(span_of("__sti____cudaRegisterAll(void) {}\n")));
+}
+
 TEST(a_resolver_agrees_with_realpath)
 {
     struct resolver resolver = { &arena };
@@ -165,6 +174,7 @@ int main(void)
         IN_DIR(a_stage_that_could_load_other_code_serves_only_itself),
         IN_DIR(a_folder_deeper_than_any_path_is_removed),
         IN_DIR(a_resolver_agrees_with_realpath),
+        IN_DIR(a_stub_looks_complete_only_at_its_end),
         IN_DIR(bodies_go_and_lines_keep_their_numbers),
         IN_DIR(a_stage_cannot_lay_out_or_collect_files_through_its_links),
     };
