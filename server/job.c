@@ -126,6 +126,12 @@ static bool start_stage(void *context, size_t node, const struct stage *stage, u
     return true;
 }
 
+static void stop_stage(void *context, size_t node)
+{
+    const struct part *part = context;
+    seat_withdraw(part->job->seat, part->first_node + node);
+}
+
 bool job_may_use_gpus(const struct token *token, struct err *err)
 {
     return token->may_use_gpus ||
@@ -146,7 +152,7 @@ bool job_add(struct job *job, struct part *part, struct err *err)
     part->job = job;
     part->first_node = job->node_count;
     part->began_ms = clock_ms();
-    part->runner = runner_new(job->arena, &part->graph, store, start_stage, part);
+    part->runner = runner_new(job->arena, &part->graph, store, start_stage, stop_stage, part);
     job->node_count += part->graph.nodes.n;
     *LIST_ADD(job->arena, &job->parts) = part;
     return true;

@@ -49,6 +49,8 @@ struct demand {
     struct digests lacking; /* those of its blobs that only a worker's own tools can supply */
 };
 void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms);
+/* Cancels one stage, unless another job waits for it. */
+void seat_withdraw(struct seat *seat, size_t node);
 /* The event's result lives in `arena`. False if there is none, after which the job may look in
  * the store and submit what it lacks. */
 bool seat_next_event(struct seat *seat, struct arena *arena, struct event *event);

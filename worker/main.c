@@ -161,10 +161,20 @@ static void say_leaving(struct worker *worker, bool gone)
 
 struct service {
     struct worker *worker;
-    int stop[2]; /* closing the second ends the polls */
+    const char *sign; /* a file that exists while the farm answers, for a probe */
+    int stop[2];      /* closing the second ends the polls */
     _Atomic bool is_refused;
     struct err err;
 };
+
+static void show_connection(const struct service *service, bool is_connected)
+{
+    struct err ignored;
+    if (!is_connected)
+        unlink(service->sign);
+    else if (!file_is_regular(service->sign))
+        file_replace(service->sign, span_of(""), 0600, &ignored);
+}
 
 /* Polls until it is told to stop, or the farm refuses this worker for good. */
 static void *serve(void *context)
@@ -173,6 +183,7 @@ static void *serve(void *context)
     struct err *err = &service->err;
     for (bool was_reachable = true;;) {
         bool reachable = poll_once(service->worker, service->stop[0], err);
+        show_connection(service, reachable);
         if (err->code == ERR_CANCELLED)
             return NULL;
         if (err->code == ERR_TOKEN || err->code == ERR_FORBIDDEN || err->code == ERR_UNTRUSTED ||
@@ -194,9 +205,10 @@ static void drain(struct service *service, bool at_once)
             tasks_cancel(service->worker, NULL);
 }
 
-static int work(struct worker *worker)
+static int work(struct worker *worker, const char *sign)
 {
-    struct service service = { .worker = worker };
+    struct service service = { worker, sign };
+    show_connection(&service, false);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, service.stop) < 0)
         must_have(NULL);
     pthread_t poller = thread_start(serve, &service);
@@ -226,5 +238,5 @@ int main(int argc, char **argv)
         return err_report(&err);
     SCOPED(farm_release) struct farm *farm = farm_new(&join);
     worker.farm = farm;
-    return work(&worker);
+    return work(&worker, path_join(&arena, settings.data, "connected"));
 }

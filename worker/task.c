@@ -95,8 +95,8 @@ static bool keep_going(void *context, struct workspace *space, struct capture *c
 {
     struct task *task = context;
     struct event event = { .kind = EVENT_EARLY };
-    if (workspace_take_early(space, &event.early))
-        report(task, &event, &(struct digests){ &event.early, 1, 1 }, &event.fault);
+    if (workspace_take_early(space, &event.preview))
+        report(task, &event, &(struct digests){ &event.preview.early, 1, 1 }, &event.fault);
     if (task->stage.tool == TOOL_RUN)
         stream_output(task, capture);
     return !task->is_cancelled;

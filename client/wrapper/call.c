@@ -74,6 +74,11 @@ void call_offer_file(struct call *call, const struct digest *id, const char *pat
     *LIST_ADD(call->arena, &call->file_ids) = *id;
 }
 
+const char *call_share(const struct call *call, const char *text)
+{
+    return text ? site_share(&call->site, call->arena, text) : NULL;
+}
+
 struct strs call_share_words(const struct call *call, const struct strs *words)
 {
     struct strs shared = { 0 };
@@ -81,7 +86,7 @@ struct strs call_share_words(const struct call *call, const struct strs *words)
         strs_add(call->arena, &shared,
                  args_is_definition(word == words->at ? "" : word[-1], *word)
                      ? *word
-                     : site_share(&call->site, call->arena, *word));
+                     : call_share(call, *word));
     return shared;
 }
 
@@ -103,23 +108,18 @@ const char *call_logical_dir(const struct call *call)
     const char *dir = env_value("PWD"), *real = call->site.dir;
     if (!dir || *dir != '/' || text_is(dir, real) || !text_is(path_real(call->arena, dir), real))
         return NULL;
-    return text_is(site_share(&call->site, call->arena, dir),
-                   site_share(&call->site, call->arena, real))
-               ? NULL
-               : dir;
+    return text_is(call_share(call, dir), call_share(call, real)) ? NULL : dir;
 }
 
 struct strs call_display_env(const struct call *call)
 {
     struct strs env = { 0 };
     struct winsize size;
-    for (const char *const *name =
-             STRS("GCC_COLORS", "EDG_COLORS", "NOCOLOR", "GCC_URLS", "TERM_URLS");
-         *name; name++)
+    for (const char *const *name = STRS(COLOUR_VARIABLES); *name; name++)
         env_set(call->arena, &env, *name, getenv(*name));
     if (!call->terminal)
         return env;
-    for (const char *const *name = STRS("TERM", "COLORTERM", "NO_COLOR", "COLUMNS"); *name; name++)
+    for (const char *const *name = STRS(TERMINAL_VARIABLES); *name; name++)
         env_set(call->arena, &env, *name, getenv(*name));
     /* gcc cuts the lines that it quotes to the width of the terminal on its standard input. */
     if (!getenv("COLUMNS") && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col)

@@ -90,7 +90,9 @@ struct lap *call_add_lap(struct call *call, enum lap_kind kind, uint64_t began_m
 bool call_note_reason(struct call *call, enum reason reason, const char *detail);
 /* Makes a file known as a blob without copying it. */
 void call_offer_file(struct call *call, const struct digest *id, const char *path);
-/* The words with the base directory's shared name, macro definitions aside. */
+/* The text with the base directory's shared name; NULL for NULL. */
+const char *call_share(const struct call *call, const char *text);
+/* The same for words, macro definitions aside. */
 struct strs call_share_words(const struct call *call, const struct strs *words);
 /* The real nvcc with the arguments that the plan is made from, and the environment for it. */
 struct strs call_nvcc_command(const struct call *call, struct strs *env);

@@ -11,7 +11,7 @@ struct conclusion {
 
 static void say(struct call *call, const char *text)
 {
-    call_say(call, STDERR_FILENO, span_of(site_share(&call->site, call->arena, text)));
+    call_say(call, STDERR_FILENO, span_of(call_share(call, text)));
 }
 
 static void tell_result(struct conclusion *conclusion, const struct result *result)
@@ -24,7 +24,7 @@ static void tell_result(struct conclusion *conclusion, const struct result *resu
 static bool install(struct conclusion *conclusion, const struct plan_file *file, struct digest id)
 {
     struct call *call = conclusion->call;
-    struct output output = { site_share(&call->site, call->arena, file->path), id,
+    struct output output = { call_share(call, file->path), id,
                              file->maker->kind == STEP_DEPENDENCIES };
     return call_install(call, output, conclusion->err);
 }
@@ -61,18 +61,7 @@ static bool conclude_dependencies(struct conclusion *conclusion, const struct st
         EACH (file, &call->work[use->file->maker->index].sources)
             *LIST_ADD(call->arena, &files) = *file;
     depfile_write(&call->args, step->inputs.at[0].file->maker->operand, &files, &rules);
-    return install_bytes(conclusion, step->outputs.at[0].file,
-                         span_of(site_share(&call->site, call->arena, rules.at)));
-}
-
-/* Unset if the tool did not write the file. */
-static struct digest product_id(const struct conclusion *conclusion, const struct plan_file *file)
-{
-    const struct product *product = lower_find(&conclusion->execution->lowering, file);
-    const struct node_outcome *node =
-        product ? &conclusion->execution->outcome.at[product->node] : NULL;
-    return node && node->fate != NODE_SKIPPED ? node->result.outputs.at[product->output]
-                                              : (struct digest){ 0 };
+    return install_bytes(conclusion, step->outputs.at[0].file, span_of(call_share(call, rules.at)));
 }
 
 static bool conclude_stage(struct conclusion *conclusion, const struct step *step)
@@ -94,7 +83,7 @@ static bool conclude_stage(struct conclusion *conclusion, const struct step *ste
         call->entry.saved_ms += has_run ? 0 : node->result.ms;
     }
     EACH (use, &step->outputs) {
-        struct digest id = product_id(conclusion, use->file);
+        struct digest id = execution_product(conclusion->execution, use->file);
         if (!conclusion->status && !use->file->is_temporary && digest_is_set(&id) &&
             !install(conclusion, use->file, id))
             return false;
@@ -106,7 +95,7 @@ static bool place_input(struct conclusion *conclusion, const struct plan_file *f
 {
     VIEW(blob);
     struct call *call = conclusion->call;
-    struct digest id = product_id(conclusion, file);
+    struct digest id = execution_product(conclusion->execution, file);
     if (!file->is_temporary || !file->maker || access(file->path, F_OK) == 0)
         return true;
     if (file->maker->kind == STEP_PREPROCESS)

@@ -1,4 +1,5 @@
 #include "wrapper/execute.h"
+#include "wrapper/module_id.h"
 #include "wrapper/run_local.h"
 #include "wrapper/surroundings.h"
 #include <stdio.h>
@@ -80,21 +81,6 @@ static enum reason reason_for(enum err_code code)
     return reasons[code] ? reasons[code] : REASON_FARM_FAULT;
 }
 
-static bool run_graph(struct call *call, struct execution *execution, struct err *err)
-{
-    if (execution->on_farm && execution->lowering.graph.nodes.n) {
-        if (execute_on_farm(call, execution, err))
-            return true;
-        call_note_reason(call, reason_for(err->code), err->text);
-        if (call->farm.insist)
-            return false;
-        if (call->farm.is_news)
-            fprintf(stderr, "rnvcc: compiling locally: %s\n", err->text);
-        execution->on_farm = false;
-    }
-    return run_local(call, &execution->lowering.graph, &execution->outcome, err);
-}
-
 /* A stage counts as run if it ran in any round. */
 static void note_runs(struct call *call, const struct execution *execution)
 {
@@ -108,6 +94,49 @@ static void note_runs(struct call *call, const struct execution *execution)
             !(node->is_guess && node->stage.tool == TOOL_FATBINARY))
             call->work[execution->lowering.steps.at[i]->index].has_run = true;
     }
+}
+
+/* A farm that lacks the host compiler may still run the stages before it. Gives what it did. */
+static struct outcome run_device_part(struct call *call, const struct lowering *whole,
+                                      uint64_t refused_after_ms)
+{
+    struct execution part = { .lowering = { whole->graph, whole->steps }, .on_farm = true };
+    struct err ignored;
+    size_t n = 0;
+    for (; n < whole->graph.nodes.n && whole->graph.nodes.at[n].stage.tool != TOOL_HOST; n++)
+        for (size_t output = 0; output < whole->graph.nodes.at[n].stage.outputs.n; output++)
+            *LIST_ADD(call->arena, &part.lowering.products) =
+                (struct product){ .node = n, .output = output, .is_wanted = true };
+    part.lowering.graph.nodes.n = n;
+    if (!n || n == whole->graph.nodes.n || !execute_on_farm(call, &part, &ignored))
+        return (struct outcome){ 0 };
+    /* A refusal does not tell what ran before it, so that is taken to be all that had the time. */
+    EACH (node, &part.outcome)
+        if (node->fate == NODE_REUSED && node->result.ms <= refused_after_ms &&
+            !part.lowering.graph.nodes.at[node - part.outcome.at].is_guess)
+            node->fate = NODE_RAN;
+    note_runs(call, &part);
+    return part.outcome;
+}
+
+static bool run_graph(struct call *call, struct execution *execution, struct err *err)
+{
+    struct outcome done = { 0 };
+    uint64_t began_ms = call_elapsed_ms(call);
+    if (execution->on_farm && execution->lowering.graph.nodes.n) {
+        if (execute_on_farm(call, execution, err))
+            return true;
+        call_note_reason(call, reason_for(err->code), err->text);
+        if (call->farm.insist)
+            return false;
+        bool is_news = call->farm.is_news;
+        if (err->code == ERR_NO_WORKER)
+            done = run_device_part(call, &execution->lowering, call_elapsed_ms(call) - began_ms);
+        if (is_news && !done.n)
+            fprintf(stderr, "rnvcc: compiling locally: %s\n", err->text);
+        execution->on_farm = false;
+    }
+    return run_local(call, &execution->lowering.graph, &done, &execution->outcome, err);
 }
 
 /* Gives true if the step has to be done again, in another way. */
@@ -155,5 +184,14 @@ bool execute(struct call *call, struct execution *execution, struct err *err)
             return false;
         note_runs(call, execution);
     } while (needs_another_round(call, execution));
+    module_ids_remember(call, execution);
     return true;
+}
+
+struct digest execution_product(const struct execution *execution, const struct plan_file *file)
+{
+    const struct product *product = lower_find(&execution->lowering, file);
+    const struct node_outcome *node = product ? &execution->outcome.at[product->node] : NULL;
+    return node && node->fate != NODE_SKIPPED ? node->result.outputs.at[product->output]
+                                              : (struct digest){ 0 };
 }

@@ -13,3 +13,5 @@ struct execution {
 bool execute(struct call *call, struct execution *execution, struct err *err);
 /* Only sends a finished `lowering` to the farm, and reads its outcome. */
 bool execute_on_farm(struct call *call, struct execution *execution, struct err *err);
+/* Unset if the tool did not write the file. */
+struct digest execution_product(const struct execution *execution, const struct plan_file *file);

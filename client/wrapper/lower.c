@@ -1,5 +1,6 @@
 #include "wrapper/lower.h"
 #include "base/env.h"
+#include "wrapper/module_id.h"
 #include "wrapper/prepare.h"
 #include "wrapper/surroundings.h"
 
@@ -12,6 +13,7 @@ struct lowerer {
     struct arena *arena;
     struct lowering *out;
     struct LIST_OF(struct product) guesses; /* earlier versions of products */
+    struct digest recalled_id;              /* for the cicc that is being added */
 };
 
 bool lower_leaves_local(const struct call *call, const struct step *step)
@@ -107,11 +109,6 @@ const struct product *lower_find(const struct lowering *lowering, const struct p
     return find_product(lowering->products.at, lowering->products.n, file, FILTER_NONE);
 }
 
-static const char *shared(const struct lowerer *lowerer, const char *text)
-{
-    return site_share(&lowerer->call->site, lowerer->arena, text);
-}
-
 static size_t add_node(struct lowerer *lowerer, const struct step *step, struct node node)
 {
     *LIST_ADD(lowerer->arena, &lowerer->out->graph.nodes) = node;
@@ -143,20 +140,24 @@ static bool given_blob(struct call *call, const struct plan_file *file, struct d
     return true;
 }
 
-/* A guess reads the earliest version of each file, and derives the module id itself. */
+/* A guess reads the earliest version of each file, and does not wait for the module id. */
 static bool add_inputs(struct lowerer *lowerer, const struct step *step, struct node *node,
                        struct err *err)
 {
     const struct lowering *out = lowerer->out;
     EACH (use, &step->inputs) {
         enum filter filter = filter_for(lowerer->call, step, use->file);
-        struct stage_file input = { .path = shared(lowerer, use->file->name) };
+        struct stage_file input = { .path = call_share(lowerer->call, use->file->name) };
         const struct product *from =
             node->is_guess
                 ? find_product(lowerer->guesses.at, lowerer->guesses.n, use->file, filter)
                 : NULL;
-        if (node->is_guess && use->role == ROLE_MODULE_ID)
+        if (node->is_guess && use->role == ROLE_MODULE_ID) {
+            if (digest_is_set(&lowerer->recalled_id))
+                connect(lowerer, node,
+                        (struct stage_file){ input.path, .id = lowerer->recalled_id }, NULL);
             continue;
+        }
         from = from ? from : find_product(out->products.at, out->products.n, use->file, filter);
         if (!from && !given_blob(lowerer->call, use->file, &input.id, err))
             return false;
@@ -171,7 +172,7 @@ static const char *name_output(struct lowerer *lowerer, const struct step *step,
                                const struct file_use *use, struct stage *stage)
 {
     if (use->role != ROLE_RESULT || tool_flag(&step->words, tool_table[step->tool].records_names))
-        return shared(lowerer, use->file->name);
+        return call_share(lowerer->call, use->file->name);
     const char *name = arena_printf(lowerer->arena, NEUTRAL_NAME, stage->outputs.n);
     stage->argv.at[use->word] =
         arena_printf(lowerer->arena, "%.*s%s", (int)use->offset, step->words.at[use->word], name);
@@ -197,7 +198,8 @@ static void add_output_versions(struct lowerer *lowerer, const struct step *step
         output.filter = FILTER_DISCARD;
     if (demand.whole)
         add_output(lowerer, stage, output,
-                   (struct product){ use->file, FILTER_NONE, node, 0, demand.wanted });
+                   (struct product){ use->file, FILTER_NONE, node, 0,
+                                     demand.wanted || use->role == ROLE_MODULE_ID });
     if ((output.filter = demand.filter))
         add_output(lowerer, stage, output,
                    (struct product){ use->file, demand.filter, node, 0, false });
@@ -222,21 +224,29 @@ static void add_seed(struct lowerer *lowerer, const struct step *step, struct st
                                 arena_printf(lowerer->arena, "--frandom-seed=%s", call->seed));
 }
 
-/* cicc need not wait for cudafe++: it can derive the module id itself, and mostly gets the same. */
+static void derive_module_id(struct lowerer *lowerer, const struct file_use *id,
+                             struct stage *stage)
+{
+    struct stage_files outputs = { 0 };
+    stage->argv = strs_with(lowerer->arena, &stage->argv, id->word - 1, GENERATE_MODULE_ID);
+    EACH (output, &stage->outputs)
+        *LIST_ADD(lowerer->arena, &outputs) = *output;
+    LIST_ADD(lowerer->arena, &outputs)->path = call_share(lowerer->call, id->file->name);
+    stage->outputs = outputs;
+}
+
+/* cicc need not wait for cudafe++. It takes the module id of the file's last compile, which gives
+ * the real node's key, or else it derives one, and mostly gets the same. */
 static bool add_cicc_guess(struct lowerer *lowerer, const struct step *step,
                            const struct file_use *id, struct node *node, struct err *err)
 {
     struct node guess = { node->stage, .is_guess = true };
-    struct stage *stage = &guess.stage;
-    stage->argv = strs_with(lowerer->arena, &stage->argv, id->word - 1, GENERATE_MODULE_ID);
-    stage->outputs = (struct stage_files){ 0 };
-    EACH (output, &node->stage.outputs)
-        *LIST_ADD(lowerer->arena, &stage->outputs) = *output;
-    LIST_ADD(lowerer->arena, &stage->outputs)->path = shared(lowerer, id->file->name);
-    add_seed(lowerer, step, stage);
+    lowerer->recalled_id = module_id_recall(lowerer->call, step);
+    if ((node->shortcut.exists = !digest_is_set(&lowerer->recalled_id)))
+        derive_module_id(lowerer, id, &guess.stage);
+    add_seed(lowerer, step, &guess.stage);
     if (!add_inputs(lowerer, step, &guess, err))
         return false;
-    node->shortcut.exists = true;
     node->shortcut.node = add_node(lowerer, step, guess);
     const struct file_use *stub = file_uses_find(&step->outputs, ROLE_STUB);
     if (stub)
@@ -286,10 +296,17 @@ static bool add_split_host(struct lowerer *lowerer, const struct step *step, str
     guess.stage.argv = replace_words(arena, &stage.argv, "-c", "-S");
     guess.stage.argv.at[stage.argv.n - 1] = LIST_ADD(arena, &guess.stage.outputs)->path =
         ASSEMBLY_NAME;
-    struct node compile = { .stage = guess.stage };
-    if (!add_inputs(lowerer, step, &guess, err) || !add_inputs(lowerer, step, &compile, err))
+    struct node second_guess = guess, compile = { .stage = guess.stage };
+    if (!add_inputs(lowerer, step, &guess, err))
         return false;
     add_node(lowerer, step, guess);
+    /* For when cicc's guess was wrong, and its stub shows it. */
+    const struct file_use *stub = included_from(step, TOOL_CICC);
+    if (stub && lower_find(lowerer->out, stub->file))
+        *LIST_ADD(arena, &lowerer->guesses) = *lower_find(lowerer->out, stub->file);
+    if (!add_inputs(lowerer, step, &second_guess, err) || !add_inputs(lowerer, step, &compile, err))
+        return false;
+    add_node(lowerer, step, second_guess);
     struct product assembly = { .node = add_node(lowerer, step, compile) };
 
     assemble.stage.tool = TOOL_ASSEMBLE;
@@ -309,7 +326,7 @@ static bool add_step(struct lowerer *lowerer, const struct step *step, struct er
     struct node node = { .stage = { step->tool, .argv = call_share_words(call, &step->words) } };
     const struct file_use *id =
         step->tool == TOOL_CICC ? file_uses_find(&step->inputs, ROLE_MODULE_ID) : NULL;
-    node.stage.argv.at[0] = shared(lowerer, call->work[step->index].toolset->program);
+    node.stage.argv.at[0] = call_share(lowerer->call, call->work[step->index].toolset->program);
     if (!surroundings_fill(call, step, &node.stage, err))
         return false;
     if (is_split(call, step))

@@ -74,7 +74,7 @@ const char *prepare_seed(const struct call *call)
 {
     BUF(traits);
     bool is_relocatable = false;
-    put_text(&traits, site_share(&call->site, call->arena, call->site.dir));
+    put_text(&traits, call_share(call, call->site.dir));
     EACH (item, &call->plan.steps) {
         const struct step *step = *item;
         if (tool_flag(&step->words, STRS("--frandom-seed*")))
@@ -86,7 +86,7 @@ const char *prepare_seed(const struct call *call)
         } else if (step->kind != STEP_DEPENDENCIES) {
             EACH (use, &step->outputs)
                 if (!use->file->is_temporary)
-                    put_text(&traits, site_share(&call->site, call->arena, use->file->name));
+                    put_text(&traits, call_share(call, use->file->name));
         }
     }
     struct digest digest = digest_of(buf_span(&traits));

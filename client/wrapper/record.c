@@ -30,23 +30,18 @@ static struct digest key_of(const struct strs *parts)
     return digest_of(buf_span(&bytes));
 }
 
-static const char *shared(const struct call *call, const char *text)
-{
-    return text ? site_share(&call->site, call->arena, text) : NULL;
-}
-
 bool identity_init(struct identity *identity, const struct call *call)
 {
     struct strs words = call_share_words(call, &call->args.all);
     *identity = (struct identity){ 0 };
-    add_part(identity, call, "the folder ", shared(call, call->site.dir));
-    add_part(identity, call, "the variable PWD=", shared(call, call_logical_dir(call)));
-    add_part(identity, call, "the compiler ", shared(call, call->nvcc.name));
-    add_part(identity, call, "the compiler's file ", shared(call, call->nvcc.path));
+    add_part(identity, call, "the folder ", call_share(call, call->site.dir));
+    add_part(identity, call, "the variable PWD=", call_share(call, call_logical_dir(call)));
+    add_part(identity, call, "the compiler ", call_share(call, call->nvcc.name));
+    add_part(identity, call, "the compiler's file ", call_share(call, call->nvcc.path));
     add_part(identity, call, "the setting base_dir", call->site.bases.n ? "" : NULL);
     /* The loader reads these before anything can be observed. */
     add_part(identity, call,
-             "the variable LD_LIBRARY_PATH=", shared(call, getenv("LD_LIBRARY_PATH")));
+             "the variable LD_LIBRARY_PATH=", call_share(call, getenv("LD_LIBRARY_PATH")));
     add_part(identity, call, "the variable LD_PRELOAD=", getenv("LD_PRELOAD"));
     EACH (word, &words)
         add_part(identity, call, "the argument ", *word);
@@ -57,7 +52,7 @@ bool identity_init(struct identity *identity, const struct call *call)
             return false;
         add_part(
             identity, call, SOURCE_PART,
-            arena_printf(call->arena, "%s %s", digest_hex(&digest).text, shared(call, *input)));
+            arena_printf(call->arena, "%s %s", digest_hex(&digest).text, call_share(call, *input)));
     }
     identity->key = key_of(&identity->parts);
     return true;
@@ -237,7 +232,7 @@ static bool fits_plan(const struct call *call, const struct record *record)
     EACH (step, &call->plan.steps)
         EACH (use, &(*step)->outputs)
             if (!use->file->is_temporary)
-                strs_add(call->arena, &planned, shared(call, use->file->path));
+                strs_add(call->arena, &planned, call_share(call, use->file->path));
     EACH (output, &record->effects.outputs)
         if (!strs_has(&planned, output->path))
             return false;

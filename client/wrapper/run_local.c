@@ -15,6 +15,7 @@ struct local_task {
     unsigned urgency;
     int slot;
     bool has_begun;
+    _Atomic bool is_stopped;
     pthread_t thread;
 };
 
@@ -23,7 +24,6 @@ struct local_run {
     struct slots slots;
     struct LIST_OF(struct local_task *) tasks;
     size_t running;
-    _Atomic bool is_over;
 
     pthread_mutex_t lock;
     pthread_cond_t has_events;
@@ -45,9 +45,9 @@ static bool watch(void *context, const struct proc *proc, struct capture *captur
     struct local_task *task = context;
     struct event event = { .kind = EVENT_EARLY };
     (void)proc, (void)capture;
-    if (workspace_take_early(&task->space, &event.early))
+    if (workspace_take_early(&task->space, &event.preview))
         post(task, &event);
-    return !task->run->is_over;
+    return !task->is_stopped;
 }
 
 static bool run_stage(struct local_task *task, struct result *result, struct err *err)
@@ -103,11 +103,20 @@ static bool enqueue(void *context, size_t node, const struct stage *stage, unsig
     return true;
 }
 
+static void stop(void *context, size_t node)
+{
+    const struct local_run *run = context;
+    EACH (task, &run->tasks)
+        if ((*task)->node == node)
+            (*task)->is_stopped = true;
+}
+
 static bool begin_next(struct local_run *run)
 {
     struct local_task *next = NULL;
     EACH (task, &run->tasks)
-        if (!(*task)->has_begun && (!next || (*task)->urgency > next->urgency))
+        if (!(*task)->has_begun && !(*task)->is_stopped &&
+            (!next || (*task)->urgency > next->urgency))
             next = *task;
     if (!next)
         return false;
@@ -138,21 +147,26 @@ static void report_events(struct local_run *run, struct runner *runner)
     run->events.n = 0;
 }
 
-bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome,
-               struct err *err)
+bool run_local(struct call *call, const struct graph *graph, const struct outcome *done,
+               struct outcome *outcome, struct err *err)
 {
     struct local_run run = { call, slots_open(&call->settings, call->arena),
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .has_events = PTHREAD_COND_INITIALIZER };
     uint64_t began_ms = call_elapsed_ms(call);
-    struct runner *runner = runner_new(call->arena, graph, &call->cache, enqueue, &run);
+    struct runner *runner = runner_new(call->arena, graph, &call->cache, enqueue, stop, &run);
+    for (size_t node = 0; node < done->n; node++)
+        runner_report(runner, &(struct event){
+                                  done->at[node].fate == NODE_SKIPPED ? EVENT_FAULT : EVENT_RESULT,
+                                  node, .result = done->at[node].result, .shared = true });
     bool ok;
     while ((ok = runner_advance(runner, err)) && !runner_done(runner)) {
         while (begin_next(&run))
             continue;
         report_events(&run, runner);
     }
-    run.is_over = true;
+    EACH (task, &run.tasks)
+        (*task)->is_stopped = true;
     EACH (task, &run.tasks) {
         if ((*task)->has_begun)
             pthread_join((*task)->thread, NULL);

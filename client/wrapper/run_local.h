@@ -3,5 +3,6 @@
 #include "graph/graph.h"
 #include "wrapper/call.h"
 
-bool run_local(struct call *call, const struct graph *graph, struct outcome *outcome,
-               struct err *err);
+/* `done` is the outcome of its first nodes, if those ran elsewhere. */
+bool run_local(struct call *call, const struct graph *graph, const struct outcome *done,
+               struct outcome *outcome, struct err *err);

@@ -115,13 +115,12 @@ static void add_tool(struct tree_builder *builder, const struct step *step, stru
     for (size_t i = 0; step->tool != TOOL_HOST && i < COUNT(late_variables); i++) {
         const char *value = env_get(&call->env, late_variables[i]);
         facts_learn(&call->facts, FACT_VARIABLE, late_variables[i]);
-        env_set(call->arena, &stage->env, late_variables[i],
-                value ? site_share(&call->site, call->arena, value) : NULL);
+        env_set(call->arena, &stage->env, late_variables[i], call_share(call, value));
     }
     if (step->tool == TOOL_CICC && libraries)
         tree_add_contents(builder, path_join(call->arena, libraries, "libdevice.10.bc"));
     if (logical_dir) {
-        env_set(call->arena, &stage->env, "PWD", site_share(&call->site, call->arena, logical_dir));
+        env_set(call->arena, &stage->env, "PWD", call_share(call, logical_dir));
         tree_add_dir(builder, logical_dir);
     }
     strs_sort(&stage->env);
@@ -135,7 +134,7 @@ bool surroundings_fill(struct call *call, const struct step *step, struct stage 
                                                { .call = call } };
     bool shows_messages = call->work[step->index].shows_messages;
     stage->processor = machine_processor();
-    stage->dir = site_share(&call->site, call->arena, call->site.dir);
+    stage->dir = call_share(call, call->site.dir);
     add_tool(&trees[TREE_TOOLS], step, stage);
     add_sources(&trees[TREE_SOURCES], step);
     if (tool_table[step->tool].has_colours && (step->tool != TOOL_HOST || shows_messages)) {

@@ -2,22 +2,19 @@
 #include "base/env.h"
 #include <stdlib.h>
 
-static const char *shared(const struct tree_builder *builder, const char *path)
-{
-    return site_share(&builder->call->site, builder->call->arena, path);
-}
-
 static void add(struct tree_builder *builder, struct tree_entry entry)
 {
-    entry.path = shared(builder, entry.path);
+    entry.path = call_share(builder->call, entry.path);
     if (map_mark(builder->call->arena, &builder->added, span_of(entry.path)))
         *LIST_ADD(builder->call->arena, &builder->tree) = entry;
 }
 
 /* Other directories follow from their files, and naming them would name the checkout's parents. */
-static void add_detour(void *builder, const char *path, const char *target)
+static void add_detour(void *context, const char *path, const char *target)
 {
-    add(builder, target ? (struct tree_entry){ ENTRY_LINK, path, .target = shared(builder, target) }
+    struct tree_builder *builder = context;
+    add(builder, target ? (struct tree_entry){ ENTRY_LINK, path,
+                                               .target = call_share(builder->call, target) }
                         : (struct tree_entry){ ENTRY_DIR, .path = path });
 }
 
@@ -105,7 +102,7 @@ static void add_to_list(struct tree_builder *builder, struct strs *env, const ch
                         const char *file)
 {
     struct arena *arena = builder->call->arena;
-    const char *dir = shared(builder, path_dir(arena, file));
+    const char *dir = call_share(builder->call, path_dir(arena, file));
     struct strs dirs = strs_split(arena, env_get(env, name) ?: "", ':');
     if (!strs_has(&dirs, dir))
         env_prepend(arena, env, name, dir);
@@ -134,7 +131,7 @@ static void add_fact(struct tree_builder *builder, const struct toolset *toolset
     if (fact->kind == FACT_SEARCH && (value = path_which(arena, fact->subject, getenv("PATH"))))
         add_to_list(builder, env, "PATH", value);
     if (fact->kind == FACT_VARIABLE && (value = env_get(toolset->env, fact->subject)))
-        env_set(arena, env, fact->subject, shared(builder, value));
+        env_set(arena, env, fact->subject, call_share(builder->call, value));
 }
 
 void tree_add_toolset(struct tree_builder *builder, const struct toolset *toolset, struct strs *env)

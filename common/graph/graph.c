@@ -37,7 +37,8 @@ static void get_shortcut(struct wire *in, const struct graph *graph, struct node
 {
     node->shortcut.node = get_below(in, graph->nodes.n - 1);
     node->shortcut.input = get_below(in, node->stage.inputs.n);
-    in->bad |= graph->nodes.at[node->shortcut.node].stage.outputs.n != node->stage.outputs.n + 1;
+    const struct node *guess = &graph->nodes.at[node->shortcut.node];
+    in->bad |= !guess->is_guess || guess->stage.outputs.n != node->stage.outputs.n + 1;
 }
 
 void graph_decode(struct wire *in, struct arena *arena, struct graph *graph)

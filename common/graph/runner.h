@@ -8,11 +8,14 @@
 typedef bool runner_start(void *context, size_t node, const struct stage *stage, unsigned urgency,
                           struct err *err);
 
+/* Ends a stage whose result nobody needs any more. An event of it may still come. */
+typedef void runner_stop(void *context, size_t node);
+
 struct event {
     /* EVENT_OUTPUT has, in `result`, what a program has printed since the last one. */
     enum { EVENT_EARLY, EVENT_OUTPUT, EVENT_RESULT, EVENT_FAULT } kind;
     size_t node;
-    struct digest early;
+    struct preview preview;
     struct result result;   /* must live as long as the runner's arena */
     const char *worker;     /* its own name, where the result has its token's; may be NULL */
     uint64_t held_ms;       /* how long the worker has had the stage, fetching included; may be 0 */
@@ -27,7 +30,7 @@ void event_encode(const struct event *event, struct buf *out);
 void event_decode(struct wire *in, struct arena *arena, struct event *event);
 
 struct runner *runner_new(struct arena *arena, const struct graph *graph, const struct store *store,
-                          runner_start *start, void *context);
+                          runner_start *start, runner_stop *stop, void *context);
 /* Takes what the store has and starts all else that is ready. False ends the run. */
 bool runner_advance(struct runner *runner, struct err *err);
 void runner_report(struct runner *runner, const struct event *event);

@@ -1,4 +1,5 @@
 #include "graph/stage.h"
+#include "base/env.h"
 
 enum { MOST_FILES = 512 };
 /* Part of every key. Change it when a filter or the sandbox changes what a stage gives. */
@@ -160,10 +161,9 @@ void result_decode(struct wire *in, struct arena *arena, struct result *result)
  * file could stand in for a library, and a variable could load one. */
 static bool may_serve_any_display(const struct stage *stage, const struct result *result)
 {
+    ARENA(arena);
     EACH (entry, &stage->display_env)
-        if (!text_matches(*entry,
-                          STRS("GCC_COLORS=*", "EDG_COLORS=*", "NOCOLOR=*", "GCC_URLS=*",
-                               "TERM_URLS=*", "TERM=*", "COLORTERM=*", "NO_COLOR=*", "COLUMNS=*")))
+        if (!text_matches(env_name(&arena, *entry), STRS(COLOUR_VARIABLES, TERMINAL_VARIABLES)))
             return false;
     return !result->out.n && !result->errors.n && !digest_is_set(&stage->trees[TREE_QUOTED]);
 }

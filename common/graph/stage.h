@@ -61,6 +61,9 @@ struct stage {
         uint64_t seconds;
     } gpu;
 };
+/* What `display_env` has besides a locale. The second kind matters only on a terminal. */
+#define COLOUR_VARIABLES "GCC_COLORS", "EDG_COLORS", "NOCOLOR", "GCC_URLS", "TERM_URLS"
+#define TERMINAL_VARIABLES "TERM", "COLORTERM", "NO_COLOR", "COLUMNS"
 /* Such a stage is never cached, shared or tried again. */
 bool stage_uses_gpu(const struct stage *stage);
 /* The exit status of a run in which the sanitizer found errors. */
@@ -74,6 +77,12 @@ void stage_list_blobs(const struct stage *stage, struct arena *arena, struct dig
 /* Adds the entries of all its trees. */
 bool stage_read_trees(const struct stage *stage, const struct store *store, struct arena *arena,
                       struct tree *all, struct err *err);
+
+/* What a stage with a FILTER_EARLY output tells while it still runs. */
+struct preview {
+    struct digest early; /* that output, which is in the store */
+    struct digest last;  /* its last output, if that is short and written already; not stored */
+};
 
 struct result {
     int status; /* the tool's exit status */

@@ -341,7 +341,17 @@ static int open_output(const struct workspace *space, const struct stage_file *o
     return fd;
 }
 
-bool workspace_take_early(struct workspace *space, struct digest *id)
+static struct digest peek_at_last_output(const struct workspace *space)
+{
+    char text[1024];
+    const struct stage_files *outputs = &space->stage->outputs;
+    FD(fd, open_output(space, &outputs->at[outputs->n - 1]));
+    ssize_t got = read(fd, text, sizeof text);
+    return got > 0 && (size_t)got < sizeof text ? digest_of((struct span){ text, (size_t)got })
+                                                : (struct digest){ 0 };
+}
+
+bool workspace_take_early(struct workspace *space, struct preview *preview)
 {
     BUF(text);
     char tail[1024];
@@ -355,8 +365,9 @@ bool workspace_take_early(struct workspace *space, struct digest *id)
     if (got <= 0 || !filter_stub_looks_complete((struct span){ tail, (size_t)got }))
         return false;
     space->announced = true;
+    preview->last = peek_at_last_output(space);
     return lseek(fd, 0, SEEK_SET) == 0 && fd_read(fd, &text) &&
-           store_put(space->store, buf_span(&text), id, &ignored);
+           store_put(space->store, buf_span(&text), &preview->early, &ignored);
 }
 
 static bool keep_output(struct workspace *space, const struct stage_file *output, int fd,

@@ -32,7 +32,7 @@ bool workspace_add(struct workspace *space, const char *path, struct span bytes,
 /* Makes an empty file or directory to mount something on. Fails if a link is in its path. */
 bool workspace_reserve(struct workspace *space, const char *path, bool is_dir, struct err *err);
 /* True once, when the FILTER_EARLY output looks complete. It is then in the store. */
-bool workspace_take_early(struct workspace *space, struct digest *id);
+bool workspace_take_early(struct workspace *space, struct preview *preview);
 /* Disk space in use where the tool can write. */
 uint64_t workspace_usage(const struct workspace *space);
 /* Puts the outputs in the store. Fails if the tool's end was its machine's doing. */

@@ -45,9 +45,9 @@ static struct worker *renew(struct scheduler *scheduler, const struct poll *poll
 
 bool scheduler_poll(struct scheduler *scheduler, const struct poll *poll, struct err *err)
 {
-    struct err dropped;
+    static const struct err dropped = { ERR_FAULT,
+                                        "the stage was lost on its way to or from a worker" };
     struct task *task;
-    err_set(&dropped, ERR_FAULT, "the stage was lost on its way to or from a worker");
     SCHEDULING(scheduler);
     struct worker *worker = renew(scheduler, poll, err);
     if (!worker)
@@ -165,7 +165,7 @@ static void propose_report(struct scheduler *scheduler, struct task *task,
                            const struct event *event)
 {
     struct task_state state = task->state;
-    state.early = event->early;
+    state.preview = event->preview;
     if (event->kind == EVENT_EARLY)
         task_propose(scheduler, task, &state, NULL);
     else if (event->fault.code == ERR_MEMORY)
@@ -194,8 +194,8 @@ bool scheduler_report(struct scheduler *scheduler, const struct worker_name *nam
     SCHEDULING(scheduler);
     do {
         struct task *task = find_lease(worker_find(scheduler, &key), id);
-        if (!task ||
-            (event->kind == EVENT_EARLY && digest_equal(&event->early, &task->state.early)))
+        if (!task || (event->kind == EVENT_EARLY &&
+                      digest_equal(&event->preview.early, &task->state.preview.early)))
             return true;
         if (event->kind == EVENT_OUTPUT)
             return pass_on_output(scheduler, task, event, err);

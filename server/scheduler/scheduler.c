@@ -1,4 +1,4 @@
-/* The scheduler as a whole: its life, its clock, and what it tells of the farm. */
+/* The scheduler as a whole: its life, its clock and its news. */
 #include "scheduler/state.h"
 #include <stdlib.h>
 #include <sys/random.h>

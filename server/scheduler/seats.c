@@ -80,17 +80,32 @@ void task_tell_watchers(struct task *task, const struct event *event)
     }
 }
 
+static void leave_task(struct scheduler *scheduler, struct watch *watch)
+{
+    watch_end(watch);
+    if (LIST_EMPTY(&watch->task->watches))
+        task_settle(scheduler, watch->task);
+    else if (!watch->shared)
+        LIST_FIRST(&watch->task->watches)->shared = false;
+}
+
+void seat_withdraw(struct seat *seat, size_t node)
+{
+    struct scheduler *scheduler = seat->scheduler;
+    SCHEDULING(scheduler);
+    struct watch *watch = LIST_FIRST(&seat->watches);
+    while (watch && watch->node != node)
+        watch = LIST_NEXT(watch, of_seat);
+    if (watch)
+        leave_task(scheduler, watch);
+}
+
 static void leave_tasks(struct seat *seat)
 {
     struct scheduler *scheduler = seat->scheduler;
     SCHEDULING(scheduler);
-    for (struct watch *watch; (watch = LIST_FIRST(&seat->watches));) {
-        watch_end(watch);
-        if (LIST_EMPTY(&watch->task->watches))
-            task_settle(scheduler, watch->task);
-        else if (!watch->shared)
-            LIST_FIRST(&watch->task->watches)->shared = false;
-    }
+    while (!LIST_EMPTY(&seat->watches))
+        leave_task(scheduler, LIST_FIRST(&seat->watches));
     seat->share->seats--;
     share_drop(scheduler, seat->share);
     scheduler->jobs--;
@@ -183,8 +198,8 @@ void seat_submit(struct seat *seat, const struct demand *demand, int64_t now_ms)
     watch->task = task = task ?: task_new(scheduler, &key, buf_span(&body));
     LIST_INSERT_HEAD(&task->watches, watch, of_task);
     LIST_INSERT_HEAD(&seat->watches, watch, of_seat);
-    if (digest_is_set(&task->state.early))
-        watch_post(watch, &(struct event){ EVENT_EARLY, .early = task->state.early });
+    if (digest_is_set(&task->state.preview.early))
+        watch_post(watch, &(struct event){ EVENT_EARLY, .preview = task->state.preview });
     if (!watch->shared && policy_is_hopeless(scheduler, task, &why))
         task_refuse(scheduler, task, &why);
     else

@@ -102,7 +102,8 @@ struct request_for_work {
 };
 
 struct task_state {
-    struct digest worker, early;
+    struct digest worker;
+    struct preview preview;
     uint64_t lease; /* the worker's id for the task; 0 while it waits */
     uint64_t memory, strikes;
     size_t server_count;

@@ -43,26 +43,28 @@ static void read_body(struct task *task, struct span body)
 static void state_encode(const struct task_state *state, struct buf *out)
 {
     put_digest(out, &state->worker);
-    put_digest(out, &state->early);
+    put_digest(out, &state->preview.early);
     put_number(out, state->lease);
     put_number(out, state->memory);
     put_number(out, state->strikes);
     put_number(out, state->server_count);
     for (size_t i = 0; i < state->server_count; i++)
         put_number(out, state->servers[i]);
+    put_digest(out, &state->preview.last);
 }
 
 static void state_decode(struct span bytes, struct task_state *state)
 {
     struct wire in = { bytes, false };
     state->worker = get_digest(&in);
-    state->early = get_digest(&in);
+    state->preview.early = get_digest(&in);
     state->lease = get_number(&in);
     state->memory = get_number(&in);
     state->strikes = get_number(&in);
     state->server_count = get_count(&in, MOST_SERVERS);
     for (size_t i = 0; i < state->server_count; i++)
         state->servers[i] = get_number(&in);
+    state->preview.last = get_digest(&in);
 }
 
 struct task *task_find(struct scheduler *scheduler, const struct digest *key)
@@ -238,8 +240,9 @@ static void take_state(struct scheduler *scheduler, struct task *task, struct sp
     bool had_worker = task->worker;
     task_take_out(scheduler, task);
     state_decode(state, &task->state);
-    if (!digest_equal(&old.early, &task->state.early) && digest_is_set(&task->state.early))
-        task_tell_watchers(task, &(struct event){ EVENT_EARLY, .early = task->state.early });
+    if (!digest_equal(&old.preview.early, &task->state.preview.early) &&
+        digest_is_set(&task->state.preview.early))
+        task_tell_watchers(task, &(struct event){ EVENT_EARLY, .preview = task->state.preview });
     task->is_newly_leased &= old.lease == task->state.lease;
     if (!task->state.lease) {
         task->since_ms = old.lease ? scheduler->now_ms : task->since_ms;

@@ -211,6 +211,9 @@ def test_the_chart_makes_a_farm_and_scales_on_its_stages(machine, new_client, fa
     client = new_client(new_token(machine, "client"))
     compiles(client)
     shows_no_secret([server, worker], join)
+    [pod] = release["Deployment", "farm-worker-cpu"]["spec"]["template"]["spec"]["containers"]
+    probe = [machine.moved(word) for word in pod["readinessProbe"]["exec"]["command"]]
+    run(probe)
 
     [endpoint] = release["ServiceMonitor", "farm-server"]["spec"]["endpoints"]
     assert f"--url=https://{endpoint['tlsConfig']['serverName']}:7433" in container["args"]
@@ -231,6 +234,8 @@ def test_the_chart_makes_a_farm_and_scales_on_its_stages(machine, new_client, fa
     for pool, stages in ("cpu", 2), ("gpu", 0):
         [trigger] = scalers["ScaledObject", f"farm-worker-{pool}"]["spec"]["triggers"]
         prometheus_finds(tmp_path, busy, trigger["metadata"]["query"], stages)
+    server.kill()
+    wait_until(lambda: run(probe, check=False).returncode)
 
 
 def test_the_chart_makes_several_servers_one_farm(new_client, tmp_path):

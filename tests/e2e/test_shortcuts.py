@@ -1,6 +1,8 @@
 """What makes a tool faster takes effect, and changes no byte."""
 
+import collections
 import contextlib
+import json
 import os
 import time
 from pathlib import Path
@@ -63,3 +65,43 @@ def test_system_headers_keep_their_names_through_links(client):
     done = client.same_as_nvcc("-MD", "-c", "unit.cu", *(f"-isystem={path}" for path in folders))
     assert os.fsencode(client.dir / "t.h") in done.files["unit.o"]
     assert os.fsencode(client.dir / "s/plain.h") in done.files["unit.d"]
+
+
+def stages_of_last_call(client):
+    """By tool and result."""
+    client.rnvcc("trace", "-o", client.home / "trace.json")
+    events = json.loads((client.home / "trace.json").read_text())["traceEvents"]
+    began = max(event["ts"] for event in events if event.get("cat") == "call")
+    stages = collections.defaultdict(list)
+    for event in events:
+        if event.get("ts", -1) >= began:
+            stages[event["name"], event.get("args", {}).get("result")].append(event)
+    return stages
+
+
+@pytest.mark.parametrize("route", ["remote", "local"])
+def test_a_wrong_module_id_is_given_up_early_and_not_guessed_again(new_client, own_farm, route):
+    """As in a file whose headers need the id before its first external symbol."""
+    worker = own_farm.add_worker(slots=4)
+    join = own_farm.token("client") if route == "remote" else None
+    client = new_client(join, RNVCC_LOCAL_JOBS=4, RNVCC_FALLBACK="never" if join else "local")
+    kernels = (KERNELS / "corpus/instances.cu").read_text()
+
+    def compile(symbol, factor):
+        host = f"#ifndef __CUDA_ARCH__\nint {symbol} = {factor};\n#endif\n"
+        client.write("unit.cu", host + kernels + SMALL.replace("2.0f", f"{factor}.0f"))
+        client.same_as_nvcc("-dc", "unit.cu", route=route, reasons=[] if join else ["no-farm"])
+        return stages_of_last_call(client)
+
+    def cicc_waited(stages):
+        [cicc], [cudafe] = stages["cicc", "ran"], stages["cudafe++", "ran"]
+        return cicc["ts"] >= cudafe["ts"] + cudafe["dur"]
+
+    first = compile("first", 3)
+    assert cicc_waited(first) and not first["cicc", "guess"]
+    if join:
+        ends = [event["end"] for event in worker.events("stage") if event["tool"] == "cicc"]
+        assert ends == ["cancelled", "done"]
+    assert not cicc_waited(compile("first", 4))
+    assert cicc_waited(compile("renamed", 5))
+    assert not cicc_waited(compile("renamed", 6))

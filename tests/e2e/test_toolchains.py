@@ -258,6 +258,18 @@ def test_a_worker_that_takes_no_tools_leaves_the_stages_here(new_client, own_far
     assert (stats["calls"], stats["reasons"]) == ({"local": 1}, {"no-worker": 1})
 
 
+def test_a_farm_without_the_host_compiler_runs_the_other_stages(new_client, own_farm):
+    worker = own_farm.add_worker("--own-tools-only")
+    client = new_client(own_farm.token("client"), RNVCC_FALLBACK="local")
+    client.write("unit.cu", SMALL)
+    flags = ["-ccbin", "clang++", "-c", "unit.cu"]
+    ours = client.same_as_nvcc(*flags, reasons=["no-worker"])
+    assert {"cicc", "host"} <= set(ours.stats["run"])
+    there = {event["tool"] for event in worker.events("stage")}
+    assert there == {"cudafe++", "cicc", "ptxas", "fatbinary"}
+    client.same_as_nvcc(*flags, route="cached")
+
+
 OTHER_PROCESSOR = """
 #include <sys/auxv.h>
 unsigned long __getauxval(unsigned long type);

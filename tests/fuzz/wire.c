@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct wire in = { bytes, false };
     graph_decode(&in, &arena, &graph);
     if (!in.bad) {
-        runner_done(runner_new(&arena, &graph, NULL, NULL, NULL));
+        runner_done(runner_new(&arena, &graph, NULL, NULL, NULL, NULL));
         outcome_decode(&in, &graph, &arena, &outcome);
     }
     event_decode(&(struct wire){ bytes, false }, &arena, &(struct event){ 0 });

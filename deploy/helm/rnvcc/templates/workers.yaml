@@ -16,8 +16,7 @@ spec:
   {{- if not $scaling.enabled }}
   replicas: {{ $pool.replicas }}
   {{- end }}
-  # A worker has no port to probe. One that cannot sandbox, or that the farm refuses, exits, and
-  # this wait then stops a rollout.
+  # A worker that cannot sandbox, or that the farm refuses, exits, and this wait stops a rollout.
   minReadySeconds: 15
   strategy:
     rollingUpdate: {maxUnavailable: 1, maxSurge: 25%}
@@ -41,6 +40,8 @@ spec:
             {{- range $pool.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          readinessProbe:
+            exec: {command: [test, -e, /var/lib/rnvcc-worker/connected]}
           resources: {{ mergeOverwrite $pool.resources $gpus | toJson }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/rnvcc-worker}
