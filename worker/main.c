@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define CONNECTED_FILE "connected"
 enum { RETRY_MS = 500, DRAIN_CHECK_MS = 20 };
 
 struct settings {
@@ -98,6 +99,7 @@ static bool prepare(struct worker *worker, struct arena *arena, const struct set
     if (!daemon_begin(settings->data, err))
         return false;
     const char *data = path_real(arena, settings->data);
+    unlink(path_join(arena, data, CONNECTED_FILE));
     if (!sandbox_init(&worker->sandbox, settings->sandbox, arena, data, err))
         return false;
     const char *jobs_dir = worker->roots.dir = path_join(arena, data, "jobs");
@@ -208,7 +210,6 @@ static void drain(struct service *service, bool at_once)
 static int work(struct worker *worker, const char *sign)
 {
     struct service service = { worker, sign };
-    show_connection(&service, false);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, service.stop) < 0)
         must_have(NULL);
     pthread_t poller = thread_start(serve, &service);
@@ -238,5 +239,5 @@ int main(int argc, char **argv)
         return err_report(&err);
     SCOPED(farm_release) struct farm *farm = farm_new(&join);
     worker.farm = farm;
-    return work(&worker, path_join(&arena, settings.data, "connected"));
+    return work(&worker, path_join(&arena, settings.data, CONNECTED_FILE));
 }

@@ -123,7 +123,9 @@ static bool run_graph(struct call *call, struct execution *execution, struct err
 {
     struct outcome done = { 0 };
     uint64_t began_ms = call_elapsed_ms(call);
-    if (execution->on_farm && execution->lowering.graph.nodes.n) {
+    if (execution->has_farm_part) {
+        done = run_device_part(call, &execution->lowering, 0);
+    } else if (execution->on_farm && execution->lowering.graph.nodes.n) {
         if (execute_on_farm(call, execution, err))
             return true;
         call_note_reason(call, reason_for(err->code), err->text);
@@ -136,6 +138,7 @@ static bool run_graph(struct call *call, struct execution *execution, struct err
             fprintf(stderr, "rnvcc: compiling locally: %s\n", err->text);
         execution->on_farm = false;
     }
+    execution->has_farm_part = done.n;
     return run_local(call, &execution->lowering.graph, &done, &execution->outcome, err);
 }
 

@@ -7,6 +7,7 @@ struct execution {
     struct lowering lowering;
     struct outcome outcome;
     bool on_farm;
+    bool has_farm_part; /* the farm runs the stages before the host compile */
 };
 
 /* On failure `on_farm` tells whether that was the farm's doing. */

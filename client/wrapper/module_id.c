@@ -1,4 +1,6 @@
 #include "wrapper/module_id.h"
+#include "base/env.h"
+#include "wrapper/kept_passes.h"
 
 #define MODULE_IDS "module-ids"
 
@@ -32,6 +34,9 @@ static bool was_guessed(const struct execution *execution, size_t index, const s
 
 void module_ids_remember(const struct call *call, const struct execution *execution)
 {
+    /* Each round of a posted compile must make the graph that the last one asked about. */
+    if (env_value(KEPT_PASSES_VARIABLE))
+        return;
     for (size_t i = 0; i < execution->outcome.n; i++) {
         const struct step *step = execution->lowering.steps.at[i];
         const struct file_use *use = file_uses_find(&step->inputs, ROLE_MODULE_ID);

@@ -19,7 +19,7 @@ void tree_add_library(struct tree_builder *builder, const char *path, struct str
 /* Under a base directory the time is 0. */
 void tree_add_placeholder(struct tree_builder *builder, const char *path);
 void tree_add_dir(struct tree_builder *builder, const char *path);
-/* A file that this machine does not have, with nothing but a time. */
+/* A file with neither contents nor size, and a time that is not its own. */
 void tree_add_invention(struct tree_builder *builder, const char *path, uint64_t modified_s);
 /* Also sets what the tool needs in `env`, which is all that leaves this machine of its own. */
 void tree_add_toolset(struct tree_builder *builder, const struct toolset *toolset,

@@ -346,6 +346,11 @@ def test_smoke_tests_run_each_time_and_go_on_after_a_fault(caller):
     assert "cicc" not in again["stages_run"]
 
 
+def test_an_object_is_compiled_once_over_all_rounds(caller):
+    reply = caller.post(TESTED.format("right"), smoke=True, gpu="sm_86", report=False)
+    assert reply["ok"] and reply["stages_run"]["front"] == 3, reply["stages_run"]
+
+
 def test_a_wrong_description_is_no_pass(caller):
     reply = caller.post(
         SMALL, files={"kernel.smoke": "smoke: scale\nblok 1"}, smoke=True, **PTX_ONLY

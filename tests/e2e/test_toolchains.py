@@ -261,10 +261,12 @@ def test_a_worker_that_takes_no_tools_leaves_the_stages_here(new_client, own_far
 def test_a_farm_without_the_host_compiler_runs_the_other_stages(new_client, own_farm):
     worker = own_farm.add_worker("--own-tools-only")
     client = new_client(own_farm.token("client"), RNVCC_FALLBACK="local")
-    client.write("unit.cu", SMALL)
-    flags = ["-ccbin", "clang++", "-c", "unit.cu"]
+    # A warning of the host compiler's makes a second round.
+    client.write("unit.cu", SMALL + "bool less(int a, unsigned b) { return a < b; }\n")
+    flags = ["-ccbin", "clang++", "-Xcompiler=-Wsign-compare", "-c", "unit.cu"]
     ours = client.same_as_nvcc(*flags, reasons=["no-worker"])
-    assert {"cicc", "host"} <= set(ours.stats["run"])
+    assert {"cicc", "host"} <= set(ours.stats["run"]) and "sign-compare" in ours.stderr
+    assert len(list(client.home.glob("cache/*/own/results/*/*"))) == 2
     there = {event["tool"] for event in worker.events("stage")}
     assert there == {"cudafe++", "cicc", "ptxas", "fatbinary"}
     client.same_as_nvcc(*flags, route="cached")
