@@ -10,6 +10,7 @@ import os
 import shlex
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -291,6 +292,10 @@ class Bench:
         xargs = ["xargs", "-0", "-a", "passes", "-n1", f"-P{len(own)}", "sh", "-c"]
         limits.append(Contender("", xargs, cores=own).time().wall)
         row(f"preprocessing alone on {len(own)}", f"{limits[1]:.2f} s")
+        load = ["make", "-s", "-B", "-C", "project", f"-j{len(rest)}", f"NVCC={NVCC}"]
+        with subprocess.Popen(load, preexec_fn=pinned(rest)):
+            crowded = Contender("", xargs, cores=own).time().wall
+        row(f"the same while nvcc builds on the other {len(rest)}", f"{crowded:.2f} s")
         ours = make(rnvcc, 4 * len(CORES))
         assert self.expect("remote", rnvcc)["calls"] == {"remote": len(sources)}
         row(
