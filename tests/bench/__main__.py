@@ -120,15 +120,20 @@ class Bench:
         assert route in stats["calls"] and not stats["reasons"], stats
         return stats
 
+    def check(self, flags, output):
+        """Compares what rnvcc has just written with nvcc's bytes, and gives nvcc's time."""
+        ours = Path(output).read_bytes()
+        timing = self.threads.time(*flags, "--keep")
+        assert ours == Path(output).read_bytes()
+        return timing
+
     def race(self, flags, output, times, slow_peers, *oracle_flags):
         """Times a cold compile by each contender."""
         slow = [self.plain, self.ccache] if slow_peers else []
         for contender in [*slow, self.sccache, self.rnvcc]:
             times[contender.name].append(contender.time(*flags))
         self.expect("remote")
-        ours = Path(output).read_bytes()
-        times[self.threads.name].append(self.threads.time(*flags, "--keep", *oracle_flags))
-        assert ours == Path(output).read_bytes()
+        times[self.threads.name].append(self.check([*flags, *oracle_flags], output))
 
     def cold(self):
         heading("One cold file", "file", "archs", *CONTENDERS, "vs sccache", "vs --threads")
@@ -172,6 +177,7 @@ class Bench:
                 repeat = self.options.repeat if contender is self.sccache else 100
                 times[contender] = hit_times(contender, flags, repeat)
             assert self.expect("cached")["calls"]["cached"] == 101
+            self.check(flags, f"{name}.o")
             ours = median(times[self.rnvcc])
             row(
                 name,
@@ -225,6 +231,7 @@ class Bench:
             newcomer.client.stats()
             arrivals.append(newcomer.time(*flags))
             assert not self.expect("cached", newcomer)["run"]
+        self.check(flags, "sort.o")
         row(
             "hit from the farm",
             show(arrivals),
@@ -280,9 +287,10 @@ class Bench:
         own, rest = CORES[:2], CORES[2:] or CORES
         rnvcc = self.new_client(self.new_farm(rest).token("client"), own)
 
-        def make(contender, jobs):
+        def make(contender, jobs, flag=""):
             command = ["make", "-s", "-B", "-C", "project", f"-j{jobs}"]
-            return contender.time(f"NVCC={contender.command[0]} -arch=sm_90", command=command).wall
+            compiler = f"NVCC={contender.command[0]} -arch=sm_90 {flag}"
+            return contender.time(compiler, command=command).wall
 
         limits = [make(self.plain, len(CORES))]
         row(f"nvcc on {len(CORES)} cores", f"{limits[0]:.2f} s")
@@ -298,6 +306,9 @@ class Bench:
         row(f"the same while nvcc builds on the other {len(rest)}", f"{crowded:.2f} s")
         ours = make(rnvcc, 4 * len(CORES))
         assert self.expect("remote", rnvcc)["calls"] == {"remote": len(sources)}
+        objects = {path: path.read_bytes() for path in Path("project").glob("*.o")}
+        make(self.plain, len(CORES), "--keep")
+        assert all(made == path.read_bytes() for path, made in objects.items())
         row(
             f"rnvcc on {len(own)} and {len(rest)}",
             f"{ours:.2f} s, {max(limits) / ours:.0%} of the slower limit's speed",
